@@ -1,0 +1,64 @@
+"""The `fdk` command. Each subcommand is a module here with a `command`, and imports what is heavy only as it runs."""
+
+import importlib
+import sys
+from typing import Any
+
+import click
+
+from fdkcli import __version__
+from fdkcli.errors import FdkError
+
+# The help stands here so that `fdk --help` imports no command.
+COMMANDS = {
+    "init": "Write a config from a scanner's file or folder.",
+    "check": "Judge a scan and print the plan, without reconstructing.",
+    "align": "Estimate the axis offset, the roll and the direction.",
+    "preview": "Reconstruct a few slices quickly, or sweep a setting.",
+    "reconstruct": "Turn scans into volumes.",
+    "demo": "Simulate a scan, reconstruct it and print the error.",
+    "bench": "Time each stage on GPU and CPU.",
+    "info": "Show versions and devices.",
+    "schema": "Print the config's JSON Schema, for editors.",
+    "completion": "Print the script that completes commands in a shell.",
+}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return importlib.import_module(f"{__name__}.{cmd_name}").command if cmd_name in COMMANDS else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except FdkError as error:
+            click.echo(f"Error: {error}", err=True)
+            ctx.exit(error.exit_code)
+        except KeyboardInterrupt:
+            click.echo("Interrupted.", err=True)
+            ctx.exit(130)
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="fdkcli")
+def fdk() -> None:
+    """Cone-beam CT reconstruction by the Feldkamp-Davis-Kress method.
+
+    \b
+    Example:
+      fdk init scan/ -o scan.toml
+      fdk reconstruct scan.toml
+    """
+
+
+def main() -> None:
+    # A log on Windows may not have every letter of a path.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    fdk(prog_name="fdk", windows_expand_args=True)

@@ -1,0 +1,87 @@
+"""TOML or YAML text to plain tables, within the stated limits."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from fdkcli import limits
+from fdkcli.config.schema import BACKSLASH_ADVICE
+from fdkcli.errors import ConfigError
+
+_TOO_DEEP = f"it nests more than {limits.CONFIG_DEPTH} levels deep, which is the limit"
+
+
+def is_yaml(path: Path) -> bool:
+    return path.suffix.lower() in (".yaml", ".yml")
+
+
+def read_text(path: Path) -> str:
+    try:
+        if path.is_dir():
+            raise ConfigError(f"{path} is a folder, not a config. Make one with: fdk init {path} -o scan.toml")
+        if not path.is_file():
+            raise ConfigError(f"{path}: there is no such config. Check the path.")
+        if path.stat().st_size > limits.CONFIG_BYTES:
+            raise ConfigError(f"{path} is larger than {limits.CONFIG_BYTES:,} bytes, the limit for a config.")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise ConfigError(f"{path}: the config cannot be read ({error.strerror}). Check its permissions.") from None
+    except UnicodeError:
+        raise ConfigError(f"{path} is not UTF-8 text. Save the config with the encoding UTF-8.") from None
+
+
+def read_tables(path: Path) -> dict[str, Any]:
+    text = read_text(path)
+    try:
+        tables = _parse_yaml(text) if is_yaml(path) else tomllib.loads(text)
+        _check_depth(tables, 0)
+    except (ValueError, RecursionError) as error:
+        cause = _TOO_DEEP if isinstance(error, RecursionError) else " ".join(str(error).split())
+        escaped = any("\\" in part for line in text.splitlines() for part in line.split('"')[1::2])
+        advice = BACKSLASH_ADVICE if escaped else "Correct it there; text needs quotes, and decimals a point."
+        raise ConfigError(f"{path} is not valid {'YAML' if is_yaml(path) else 'TOML'}: {cause}. {advice}") from None
+    if not isinstance(tables, dict):
+        raise ConfigError(f"{path} has no sections. A config needs at least input, geometry and angles.")
+    return tables
+
+
+def parse_value(text: str) -> Any:
+    """A TOML value, or else the bare text."""
+    try:
+        tables = tomllib.loads(f"value = {text}")
+    except (ValueError, RecursionError):
+        return text
+    return tables["value"] if len(tables) == 1 else text
+
+
+def _check_depth(value: Any, depth: int) -> None:
+    if depth > limits.CONFIG_DEPTH:
+        raise ValueError(_TOO_DEEP)
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            _check_depth(item, depth + 1)
+
+
+def _parse_yaml(text: str) -> Any:
+    from ruamel.yaml import YAML, YAMLError, events
+
+    yaml = YAML(typ="safe", pure=True)
+    try:
+        # Count what the aliases would expand to, before anything is built.
+        values = 0
+        anchored: dict[str | None, int] = {}
+        unclosed: list[tuple[str | None, int]] = []
+        for event in yaml.parse(text):
+            if isinstance(event, events.CollectionStartEvent):
+                unclosed.append((event.anchor, values))
+            elif isinstance(event, events.CollectionEndEvent):
+                anchor, before = unclosed.pop()
+                anchored[anchor] = values - before
+            values += anchored.get(event.anchor, 1) if isinstance(event, events.AliasEvent) else 1
+            if len(unclosed) > limits.CONFIG_DEPTH:
+                raise ValueError(_TOO_DEEP)
+            if values > limits.CONFIG_VALUES:
+                raise ValueError(f"with its aliases it holds over {limits.CONFIG_VALUES:,} values, which is the limit")
+        return YAML(typ="safe", pure=True).load(text)
+    except (YAMLError, TypeError, LookupError, AssertionError) as error:  # the last three come from odd tags and keys
+        raise ValueError(str(error).replace('in "<unicode string>", ', "at ")) from None

@@ -1,0 +1,1 @@
+"""From stored pixel values to attenuation: what is measured once for a scan, before any slab."""

@@ -1,0 +1,25 @@
+"""Failures that a user can cure. Each message names the file or key, the cause and the cure."""
+
+
+class FdkError(Exception):
+    """Base of every expected failure. `exit_code` is what the command line exits with."""
+
+    exit_code = 1
+
+
+class ConfigError(FdkError):
+    """The config or the options are wrong, or the output folder is taken."""
+
+    exit_code = 2
+
+
+class DataError(FdkError):
+    """An input file is missing, damaged or does not fit the rest."""
+
+    exit_code = 3
+
+
+class ResourceError(FdkError):
+    """The device, the memory or the disk cannot do the job."""
+
+    exit_code = 4

@@ -1,0 +1,1 @@
+"""Input files: images, tables of numbers and scanners' metadata."""
