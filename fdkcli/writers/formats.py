@@ -1,0 +1,28 @@
+"""Chooses the writer that a config asks for."""
+
+import numpy as np
+
+from fdkcli.config.schema import Output
+from fdkcli.geometry.grid import Grid
+from fdkcli.writers.one_file import RawFile, TiffStack
+from fdkcli.writers.slices import TiffSlices
+from fdkcli.writers.tiff_directory import TiffLayout
+from fdkcli.writers.values import Encoding
+from fdkcli.writers.writer import Writer
+
+__all__ = ["Writer", "make_writer"]
+
+
+def make_writer(output: Output, grid: Grid) -> Writer:
+    """Integers need `output.window` to be filled in. What the format cannot do is a ConfigError."""
+    window = (float(output.window[0]), float(output.window[1])) if output.window else None
+    if (window is None) != (output.dtype == "float32"):
+        raise ValueError("integers need a window, and floats take none")
+    encoding = Encoding(np.dtype(output.dtype).newbyteorder("<"), window, output.water_per_mm)
+    deflate = output.compression == "deflate"
+    if output.format == "raw":
+        return RawFile(grid, encoding)
+    if output.format == "tiff-stack":
+        return TiffStack(grid, encoding, TiffLayout.of(grid, encoding, output.length_unit, images=grid.size[2]))
+    layout = TiffLayout.of(grid, encoding, output.length_unit, deflate=deflate)
+    return TiffSlices(grid, encoding, layout, output.name, deflate)

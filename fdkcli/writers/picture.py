@@ -1,0 +1,118 @@
+"""Pictures of slices: labelled panels with a scale bar, on one sheet. Their font has only ASCII."""
+
+import math
+from collections.abc import Iterable, Sequence
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from fdkcli.geometry.grid import Grid
+
+_PAPER, _INK = 32, 235
+_LINE, _GAP = 22, 12  # in pixels: a line of text, and the space between panels
+_NARROWEST = 260  # a panel has room for its text
+
+
+@cache
+def _font() -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    return ImageFont.load_default(size=15)
+
+
+def grey_window(images: Iterable[np.ndarray]) -> tuple[float, float]:
+    """The values to show as black and white. Outliers and masked voxels, which are exactly 0, have no say."""
+    samples = []
+    for image in images:
+        values = image.reshape(-1)
+        step = max(1, values.size // 2**16)
+        while math.gcd(step, image.shape[-1]) > 1:  # or the same few columns would be sampled in every row
+            step += 1
+        samples.append(values[::step])
+    values = np.concatenate(samples)
+    values = values[np.isfinite(values) & (values != 0)]
+    if not values.size:
+        return 0.0, 1.0
+    low, high = map(float, np.percentile(values, [0.1, 99.9]))
+    least, most = min(float(values.min()), 0.0), max(float(values.max()), 0.0)
+    if high - low < 1e-3 * (most - least):  # a uniform body, or a speck in empty space
+        return least, most
+    return low, high
+
+
+def _scale_bar(longest_mm: float) -> tuple[float, str]:
+    """The longest round length that fits, and its label."""
+    decade = 10.0 ** math.floor(math.log10(longest_mm))
+    length = decade * max(digit for digit in (1, 2, 5) if digit == 1 or digit * decade <= longest_mm)
+    per_mm, unit = (1, "mm") if length > 0.9 else (1e3, "um") if length > 0.9e-3 else (1e6, "nm")
+    return length, f"{length * per_mm:g} {unit}"
+
+
+def panel(
+    image: np.ndarray,
+    window: tuple[float, float],
+    pixel_mm: tuple[float, float],
+    title: str,
+    note: str = "",
+    mm_per_dot: float | None = None,
+) -> Image.Image:
+    """[row, column] in its true proportions, under a title and above a scale bar and a note.
+
+    `pixel_mm` is (width, height). `mm_per_dot` is the picture's scale; by default the longer side takes 512 dots.
+    """
+    extent = image.shape[1] * pixel_mm[0], image.shape[0] * pixel_mm[1]
+    mm_per_dot = mm_per_dot or max(extent) / 512
+    width, height = (max(1, round(side / mm_per_dot)) for side in extent)
+    picture = Image.fromarray(np.ascontiguousarray(image, np.float32))
+    # Shrinking averages, so that thin things stay; enlarging repeats, so that voxels show as they are.
+    picture = picture.resize((min(width, picture.width), min(height, picture.height)), Image.Resampling.BOX)
+    grey = np.nan_to_num((np.asarray(picture) - window[0]) * (255 / (window[1] - window[0])))
+    picture = Image.fromarray(np.rint(grey.clip(0, 255)).astype(np.uint8))
+    picture = picture.resize((width, height), Image.Resampling.NEAREST)
+
+    panel_width = max(width, _NARROWEST, *(math.ceil(_font().getlength(text)) for text in (title, note)))
+    canvas = Image.new("L", (panel_width, height + (3 if note else 2) * _LINE), _PAPER)
+    canvas.paste(picture, (0, _LINE))
+    draw, below = ImageDraw.Draw(canvas), _LINE + height
+    draw.text((0, 1), title, _INK, _font())
+    length_mm, label = _scale_bar(0.4 * panel_width * mm_per_dot)
+    bar = round(length_mm / mm_per_dot)
+    draw.rectangle((0, below + 10, bar - 1, below + 13), _INK)
+    draw.text((bar + 8, below + 3), label, _INK, _font())
+    draw.text((0, below + _LINE + 2), note, _INK, _font())
+    return canvas
+
+
+def sheet(panels: Sequence[Image.Image], caption: str = "", columns: int | None = None) -> Image.Image:
+    """Panels in rows of `columns` (default: about a square), above a line of text."""
+    columns = min(columns or math.ceil(math.sqrt(len(panels))), len(panels))
+    rows = [panels[start : start + columns] for start in range(0, len(panels), columns)]
+    lefts = np.cumsum([_GAP, *(max(one.width for one in panels[k::columns]) + _GAP for k in range(columns))]).tolist()
+    tops = np.cumsum([_GAP, *(max(one.height for one in row) + _GAP for row in rows)]).tolist()
+    width = max(lefts[-1], math.ceil(_font().getlength(caption)) + 2 * _GAP)
+    canvas = Image.new("L", (width, tops[-1] + (_LINE + _GAP // 2 if caption else 0)), _PAPER)
+    for row, top in zip(rows, tops):
+        for one, left in zip(row, lefts):
+            canvas.paste(one, (left, top))
+    ImageDraw.Draw(canvas).text((_GAP, tops[-1]), caption, _INK, _font())
+    return canvas
+
+
+def window_caption(window: tuple[float, float]) -> str:
+    return f"Window: black {window[0]:.4g} /mm, white {window[1]:.4g} /mm"
+
+
+def save_preview(path: Path, axial: np.ndarray, coronal: np.ndarray, sagittal: np.ndarray, grid: Grid) -> None:
+    """Write a PNG of three slices in 1/mm, at one scale: volume[k], volume[:, j] and volume[:, :, i]."""
+    dx, dy, dz = grid.voxel_size_mm
+    window = grey_window([axial, coronal, sagittal])
+    dots = min(max(512, max(grid.size)), 800)
+    mm_per_dot = max(count * size for count, size in zip(grid.size, grid.voxel_size_mm)) / dots
+    panels = [
+        panel(axial, window, (dx, dy), "Axial, from above", "+x right, +y up", mm_per_dot),
+        panel(coronal, window, (dx, dz), "Coronal, from -y (the source)", "+x right, +z up", mm_per_dot),
+        panel(sagittal, window, (dy, dz), "Sagittal, from -x", "+y left, +z up", mm_per_dot),
+    ]
+    sizes = " x ".join(f"{size:.5g}" for size in (grid.voxel_size_mm if len({dx, dy, dz}) > 1 else [dx]))
+    caption = f"{window_caption(window)}.   {' x '.join(map(str, grid.size))} voxels of {sizes} mm."
+    sheet(panels, caption, columns=3).save(path, "PNG", compress_level=1)
