@@ -1,0 +1,84 @@
+"""Which files a config's path names: one file, a folder's images, or the matches of a pattern."""
+
+import os
+import re
+import unicodedata
+from collections import Counter
+from pathlib import Path
+
+from fdkcli import limits
+from fdkcli.errors import ConfigError, DataError
+
+TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf8")
+OTHER_IMAGE_SUFFIXES = (".png", ".raw", ".jpg", ".jpeg", ".bmp", ".dcm", ".bin", ".img", ".edf", ".his", ".npy")
+
+
+def find_files(pattern: str, key: str) -> dict[Path, str | None]:
+    """Each file, with the digits that `{n}` stood for. `key` names the setting in messages."""
+    if pattern.lower().count("{n}") > 1:
+        raise ConfigError(f"{key} has {{n}} more than once. Keep it for the view's number, and write * for the rest.")
+    try:
+        found = _expand(Path(pattern))
+        if len(found) == 1 and (folder := next(iter(found))).is_dir():
+            found = {path: None for path in _entries(folder) if is_tiff(path) or is_other_image(path)}
+            if not found:
+                raise DataError(f"{key}: the folder {folder} holds no TIFF files. {_contents(folder)}")
+        files = {path: digits for path, digits in found.items() if not path.is_dir()}
+        if not files:
+            folder = next((parent for parent in Path(pattern).parents if parent.is_dir()), Path())
+            raise DataError(f"{key}: no file matches {pattern}. {_contents(folder)}")
+    except OSError as error:
+        raise DataError(f"{key}: {error.filename} cannot be read ({error.strerror}). Check the path.") from None
+    if len(files) > limits.VIEWS:
+        raise DataError(f"{key} names more than {limits.VIEWS:,} files, which is the limit. Narrow the pattern.")
+    images = {path: digits for path, digits in files.items() if is_tiff(path) or is_other_image(path)}
+    return images or files
+
+
+def is_tiff(path: Path) -> bool:
+    return path.name.lower().endswith(TIFF_SUFFIXES)
+
+
+def is_other_image(path: Path) -> bool:
+    return path.name.lower().endswith(OTHER_IMAGE_SUFFIXES)
+
+
+def _expand(pattern: Path) -> dict[Path, str | None]:
+    """What exists under its literal name is never read as a pattern."""
+    if os.path.exists(pattern):  # noqa: PTH110 (it must not raise on a name that the system forbids)
+        return {pattern: None}
+    if pattern.parent == pattern:
+        return {}
+    name, found = _regex(pattern.name), {}
+    for folder, digits in _expand(pattern.parent).items():
+        if folder != pattern.parent and os.path.exists(folder / pattern.name):  # noqa: PTH110
+            found[folder / pattern.name] = digits
+        elif folder.is_dir():
+            for path in _entries(folder):
+                if match := name.fullmatch(_composed(path.name)):
+                    found[path] = match.groupdict().get("n", digits)
+    return found
+
+
+def _regex(name: str) -> re.Pattern[str]:
+    # A star leaves all of the number's digits to {n}.
+    special = {"*": ".*", "?": ".", "{n}": "(?P<n>[0-9]+)", "*{n}": ".*(?<![0-9])(?P<n>[0-9]+)"}
+    parts = re.split(r"(\*?\{[nN]\}|\*|\?)", re.sub(r"\*+", "*", _composed(name)))
+    return re.compile("".join(special.get(part.lower(), re.escape(part)) for part in parts), re.IGNORECASE)
+
+
+def _composed(name: str) -> str:
+    return unicodedata.normalize("NFC", name)  # macOS stores é as two characters
+
+
+def _entries(folder: Path) -> list[Path]:
+    return sorted((path for path in folder.iterdir() if not path.name.startswith(".")), key=str)
+
+
+def _contents(folder: Path) -> str:
+    entries = _entries(folder)
+    if not entries:
+        return f"{folder} is empty. Check the path."
+    suffix = Counter(path.suffix for path in entries).most_common(1)[0][0]
+    example = next(path.name for path in entries if path.suffix == suffix)
+    return f"Check the path: {folder} holds names such as {example}."
