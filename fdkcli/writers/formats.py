@@ -3,6 +3,7 @@
 import numpy as np
 
 from fdkcli.config.schema import Output
+from fdkcli.errors import ConfigError
 from fdkcli.geometry.grid import Grid
 from fdkcli.writers.one_file import RawFile, TiffStack
 from fdkcli.writers.slices import TiffSlices
@@ -20,9 +21,22 @@ def make_writer(output: Output, grid: Grid) -> Writer:
         raise ValueError("integers need a window, and floats take none")
     encoding = Encoding(np.dtype(output.dtype).newbyteorder("<"), window, output.water_per_mm)
     deflate = output.compression == "deflate"
+    if output.format == "ome-zarr":
+        return _ome_zarr(grid, encoding, deflate)
     if output.format == "raw":
         return RawFile(grid, encoding)
     if output.format == "tiff-stack":
         return TiffStack(grid, encoding, TiffLayout.of(grid, encoding, output.length_unit, images=grid.size[2]))
     layout = TiffLayout.of(grid, encoding, output.length_unit, deflate=deflate)
     return TiffSlices(grid, encoding, layout, output.name, deflate)
+
+
+def _ome_zarr(grid: Grid, encoding: Encoding, deflate: bool) -> Writer:
+    try:
+        from fdkcli.writers.ome_zarr import OmeZarr
+    except ImportError as error:
+        raise ConfigError(
+            f'output.format = "ome-zarr" needs the package zarr, version 3.1 or newer ({error}). '
+            'Install it beside fdk with: pip install "zarr>=3.1"'
+        ) from None
+    return OmeZarr(grid, encoding, deflate)

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
-
+from fdkcli.arrays import Array
 from fdkcli.geometry.grid import Grid
 from fdkcli.writers.nrrd import nrrd_header
 from fdkcli.writers.tiff_directory import PIXELS_AT, TiffLayout
@@ -49,7 +48,7 @@ class RawFile(Writer):
                 file.write(self._mark)
             file.write(tail)
 
-    def write(self, partial: Path, first: int, block: np.ndarray) -> int:
+    def write(self, partial: Path, first: int, block: Array) -> int:
         # Write-only: an NFS client that may read a shared page can write stale bytes back over a neighbour's.
         def in_place(path: str, flags: int) -> int:
             return os.open(path, flags & ~(os.O_CREAT | os.O_TRUNC))
@@ -94,7 +93,7 @@ class TiffStack(RawFile):
         return self.layout.around_stack(self.grid.size[2], self.slice_bytes)
 
 
-def save_stack(path: Path, stack: np.ndarray, voxel_size_mm: tuple[float, float, float], unit: str = "cm") -> None:
+def save_stack(path: Path, stack: Array, voxel_size_mm: tuple[float, float, float], unit: str = "cm") -> None:
     """Write [slice, row, column] as one calibrated float32 TIFF. The voxel size is x, y, z."""
     images, rows, columns = stack.shape
     encoding = Encoding()

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from fdkcli.arrays import Array
 from fdkcli.geometry.grid import Grid
 
 _PAPER, _INK = 32, 235
@@ -20,7 +21,7 @@ def _font() -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     return ImageFont.load_default(size=15)
 
 
-def grey_window(images: Iterable[np.ndarray]) -> tuple[float, float]:
+def grey_window(images: Iterable[Array]) -> tuple[float, float]:
     """The values to show as black and white. Outliers and masked voxels, which are exactly 0, have no say."""
     samples = []
     for image in images:
@@ -49,7 +50,7 @@ def _scale_bar(longest_mm: float) -> tuple[float, str]:
 
 
 def panel(
-    image: np.ndarray,
+    image: Array,
     window: tuple[float, float],
     pixel_mm: tuple[float, float],
     title: str,
@@ -102,7 +103,7 @@ def window_caption(window: tuple[float, float]) -> str:
     return f"Window: black {window[0]:.4g} /mm, white {window[1]:.4g} /mm"
 
 
-def save_preview(path: Path, axial: np.ndarray, coronal: np.ndarray, sagittal: np.ndarray, grid: Grid) -> None:
+def save_preview(path: Path, axial: Array, coronal: Array, sagittal: Array, grid: Grid) -> None:
     """Write a PNG of three slices in 1/mm, at one scale: volume[k], volume[:, j] and volume[:, :, i]."""
     dx, dy, dz = grid.voxel_size_mm
     window = grey_window([axial, coronal, sagittal])

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
-
+from fdkcli.arrays import Array
 from fdkcli.writers.nrrd import nrrd_header
 from fdkcli.writers.tiff_directory import PIXELS_AT, TiffLayout
 from fdkcli.writers.writer import Writer, sync_file
@@ -41,10 +40,10 @@ class TiffSlices(Writer):
     def create(self, partial: Path) -> None:
         partial.mkdir(parents=True, exist_ok=True)
 
-    def write(self, partial: Path, first: int, block: np.ndarray) -> int:
+    def write(self, partial: Path, first: int, block: Array) -> int:
         return sum(self._write_slice(partial / self._name(index), image) for index, image in enumerate(block, first))
 
-    def _write_slice(self, path: Path, image: np.ndarray) -> int:
+    def _write_slice(self, path: Path, image: Array) -> int:
         stored, clipped = self.encoding.encode(image)
         pixels = zlib.compress(stored.data, level=1) if self.deflate else stored.data
         with path.open("wb") as file:

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from fdkcli.arrays import Array
+
 _PIECE = 2**16  # voxels converted at a time: the float64 temporaries stay in the cache
 WORK_BYTES = 24 * _PIECE
 
@@ -47,7 +49,7 @@ class Encoding:
             "stored_for_zero": self.encode(np.zeros(1, np.float32))[0].item(),
         }
 
-    def encode(self, per_mm: np.ndarray) -> tuple[np.ndarray, int]:
+    def encode(self, per_mm: Array) -> tuple[Array, int]:
         """The contiguous values to store, with no copy where none is needed, and how many were clipped."""
         if not self.converts:
             return np.ascontiguousarray(per_mm, self.dtype), 0

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
-import numpy as np
-
+from fdkcli.arrays import Array
 from fdkcli.geometry.grid import Grid
 from fdkcli.writers.values import WORK_BYTES, Encoding
 
@@ -57,7 +56,7 @@ class Writer(ABC):
         """Prepare for writes. Slices that an earlier run left stay."""
 
     @abstractmethod
-    def write(self, partial: Path, first: int, block: np.ndarray) -> int:
+    def write(self, partial: Path, first: int, block: Array) -> int:
         """Store float32 [slice, row, column] in 1/mm, from slice `first` on. Returns how many voxels were clipped."""
 
     @abstractmethod
