@@ -1,0 +1,103 @@
+"""Views reduced to a few dozen strips of rows, which is all that the alignment keeps of them."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from fdkcli.arrays import Array, Floats
+from fdkcli.corrections.calibration import Calibration
+from fdkcli.readers.scan import Scan
+
+MOST_STRIPS = 48
+MOST_COLUMNS = 1280
+_CHUNK_PIXELS = 2**18
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Strips:
+    """Places are in pixels of the whole image."""
+
+    values: Floats  # attenuation, [strip, column, view]
+    image: tuple[int, int]  # rows, columns
+    rows: Floats  # the middle of each strip
+    height: int
+    first_column: float
+    pitch: int  # from one column to the next
+
+    @property
+    def columns(self) -> int:
+        return self.values.shape[1]
+
+    def halved(self) -> Self:
+        return replace(
+            self, values=_halve(self.values), first_column=self.first_column + 1.5 * self.pitch, pitch=2 * self.pitch
+        )
+
+
+def usable(span: list[int] | None, count: int) -> range:
+    return range(count) if span is None else range(count)[span[0] : span[1] + 1]
+
+
+def read_strips(
+    scan: Scan, calibration: Calibration, views: Array, rows: range, columns: range, threads: int, memory: int
+) -> Strips:
+    frames = scan.frames
+    height = -(-len(rows) // MOST_STRIPS)
+    rows = rows[len(rows) % height // 2 :][: len(rows) // height * height]
+    width, pitch = len(columns), 1
+    while width > MOST_COLUMNS:
+        width, pitch = width // 2 - 1, 2 * pitch
+    values = np.empty((len(views), len(rows) // height, width), np.float32)
+    chunk = max(_CHUNK_PIXELS // (frames.columns * height), 1) * height
+
+    def read(place: int) -> None:
+        view = int(views[place])
+        whole = None if frames.reads_bands else frames.read(view, rows)
+        for top in range(0, len(rows), chunk):
+            band = rows[top : top + chunk]
+            stored = frames.read(view, band) if whole is None else whole[top : top + chunk]
+            attenuation = calibration.attenuation(stored, view, band)[:, columns.start : columns.stop]
+            strips = _average(attenuation.reshape(-1, height, len(columns)))
+            while strips.shape[1] > width:
+                strips = _halve(strips)
+            values[place, top // height :][: len(strips)] = strips
+        values[place] -= values[place].mean()  # the source's drift
+
+    each = frames.columns * (20 * chunk + (0 if frames.reads_bands else 8 * frames.rows))
+    with ThreadPoolExecutor(max(1, min(threads, min(memory // 2, 120_000_000) // each))) as pool:
+        list(pool.map(read, range(len(views))))
+    return Strips(
+        values=np.stack([values[:, strip].T for strip in range(values.shape[1])]).copy(),
+        image=(frames.rows, frames.columns),
+        rows=np.array(rows[::height]) + (height - 1) / 2,
+        height=height,
+        first_column=columns.start + 1.5 * (pitch - 1),
+        pitch=pitch,
+    )
+
+
+def _average(pixels: Floats) -> Floats:
+    """[strip, row, column] to [strip, column], without the bad pixels."""
+    with np.errstate(all="ignore"):
+        strips = pixels.mean(axis=1)
+        strip, column = np.nonzero(~(np.abs(strips) < 1e12))
+        spoilt = pixels[strip, :, column]
+        good = np.abs(spoilt) < 1e12
+        strips[strip, column] = np.where(good, spoilt, 0).sum(axis=1) / good.sum(axis=1)
+    for line in strips[:] if not good.any(axis=1).all() else ():
+        known = np.flatnonzero(np.isfinite(line))
+        line[:] = np.interp(np.arange(len(line)), known, line[known]) if len(known) else 0
+    return strips
+
+
+def _halve(values: Floats) -> Floats:
+    """Half the columns, through the taps 1 3 3 1. Plain binning would alias, and move sharp edges."""
+    end = values.shape[1] // 2 * 2
+    halved = values[:, 1 : end - 2 : 2] + values[:, 2:end:2]
+    halved *= 3
+    halved += values[:, 0 : end - 2 : 2]
+    halved += values[:, 3:end:2]
+    halved /= 8
+    return halved
