@@ -197,6 +197,11 @@ def test_any_prefix_stays_a_file_name(tmp_path, name):
     np.testing.assert_array_equal(itk.GetArrayFromImage(itk.ReadImage(tmp_path / "volume.nhdr")), noise(GRID))
 
 
+def test_a_prefix_too_long_for_the_disk_is_refused():
+    with pytest.raises(ConfigError, match=r"output\.name"):
+        writer_for(GRID, name="骨" * 100)
+
+
 def test_compressed_slices_are_smaller_and_have_no_header(tmp_path):
     write_volume(tmp_path, np.ones(GRID.shape, np.float32), GRID, compression="deflate")
     assert [path.name for path in tmp_path.iterdir()] == ["slices"]

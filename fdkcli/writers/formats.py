@@ -27,6 +27,8 @@ def make_writer(output: Output, grid: Grid) -> Writer:
         return RawFile(grid, encoding)
     if output.format == "tiff-stack":
         return TiffStack(grid, encoding, TiffLayout.of(grid, encoding, output.length_unit, images=grid.size[2]))
+    if len(f"{output.name}_00000.tif".encode()) > 255:
+        raise ConfigError("output.name makes file names longer than the 255 bytes that disks allow. Shorten it.")
     layout = TiffLayout.of(grid, encoding, output.length_unit, deflate=deflate)
     return TiffSlices(grid, encoding, layout, output.name, deflate)
 

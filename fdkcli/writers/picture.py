@@ -35,9 +35,8 @@ def grey_window(images: Iterable[Array]) -> tuple[float, float]:
     if not values.size:
         return 0.0, 1.0
     low, high = map(float, np.percentile(values, [0.1, 99.9]))
-    least, most = min(float(values.min()), 0.0), max(float(values.max()), 0.0)
-    if high - low < 1e-3 * (most - least):  # a uniform body, or a speck in empty space
-        return least, most
+    if high - low < 1e-3 * abs(high):  # uniform, perhaps but for a speck
+        return min(float(values.min()), 0.0), max(float(values.max()), 0.0)
     return low, high
 
 
