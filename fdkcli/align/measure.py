@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fdkcli.align.bands import FEWEST_STRIPS, Map
-from fdkcli.align.fit import OFFSET, ROLL, Fit, prefers, refine
+from fdkcli.align.direction import SIGNS, Verdict, judge_direction
+from fdkcli.align.fit import OFFSET, ROLL, Fit, refine
 from fdkcli.align.pairs import Circle
 from fdkcli.align.search import search
 from fdkcli.align.strips import MOST_COLUMNS, MOST_STRIPS, Strips, read_strips, usable
@@ -14,50 +15,115 @@ from fdkcli.corrections.calibration import Calibration
 from fdkcli.geometry.orbit import Orbit
 from fdkcli.readers.scan import Scan
 
-_MOST_VALUES = 6_000_000
+_MOST_VALUES = 6_000_000  # in the strips
 _MOST_VIEWS = 360
+_MOST_THREADS = 4  # once the views are read; more only wait for each other
+_FEWEST_COLUMNS = 8
 _SEARCH_COLUMNS = 200
-_ROLLS = [0.0, -3.0, 3.0, -6.0, 6.0]
+_TRIAL_ROLLS_DEG = (0.0, -4.0, 4.0)
+_GOOD_ENOUGH_PX = 0.04
+_LEAST_AGREEMENT = 0.6
+_WIDEST_OFFSET_PX = 1.0  # uncertainties beyond these leave a value undecided
+_WIDEST_ROLL_DEG = 0.5
+_UNSEEN_PX = 0.15
 
 
 @dataclass(frozen=True)
+class Value:
+    value: float
+    uncertainty: float  # 19 errors in 20 are smaller
+
+
+@dataclass(frozen=True, kw_only=True)
 class Measurement:
-    fit: Fit
-    roll_decided: bool
-    sign: int
-    evidence: tuple[float, float]
-    trail: list
+    """A value is None where it was given, or is undecided."""
+
+    offset: Value | None = None
+    roll: Value | None = None
+    direction: Verdict = Verdict()
+    agreement: float = 0.0
+    obstacle: str = ""  # why the offset is undecided
+
+
+def has_height(scan: Scan) -> bool:
+    """Whether there are rows enough to show a roll."""
+    return len(usable(scan.config.input.crop_rows, scan.frames.rows)) >= FEWEST_STRIPS
 
 
 def measure(scan: Scan, calibration: Calibration, threads: int, memory: int) -> Measurement:
-    geometry, direction = scan.config.geometry, scan.config.angles.direction
-    orbit = geometry.orbit()
+    """Estimates what is "auto", and holds the rest. The direction is judged even where it is given."""
+    geometry, orbit = scan.config.geometry, scan.config.geometry.orbit()
     rows = usable(scan.config.input.crop_rows, scan.frames.rows)
     columns = usable(scan.config.input.crop_columns, scan.frames.columns)
+    if not rows or len(columns) < _FEWEST_COLUMNS:
+        return Measurement(obstacle=f"the image in use is only {len(columns)} x {len(rows)} pixels")
     fan = 2 * np.arctan(len(columns) * orbit.pixel_size_mm[0] / 2 / orbit.source_to_detector_mm)
     most = min(_MOST_VALUES // (min(len(rows), MOST_STRIPS) * min(len(columns), MOST_COLUMNS)), _MOST_VIEWS)
     circle = Circle.choose(scan.changed(angles={"direction": "ccw"}).angles_deg(), fan, most)
+    if len(circle.views) < 4:
+        return Measurement(obstacle="too few views face each other, which takes an arc of 180° or more")
     levels = [read_strips(scan, calibration, circle.views, rows, columns, threads, memory)]
     while levels[0].columns > _SEARCH_COLUMNS:
         levels.insert(0, levels[0].halved())
-    free = [OFFSET] * (geometry.axis_offset_px == "auto")
-    free += [ROLL] * (geometry.roll_deg == "auto" and len(rows) >= FEWEST_STRIPS)
-    signs = {"ccw": [1], "cw": [-1], "auto": [1, -1]}[direction]
-    with ThreadPoolExecutor(min(threads, 4)) as pool:
-        spread = pool.map
-        if OFFSET in free:
-            orbit = search(levels[0], circle, orbit, _ROLLS if ROLL in free else [orbit.roll_deg], signs, spread)
-        fits = {sign: Fit(orbit, np.full(2, np.inf), 0) for sign in signs}
-        evidence = (0.0, np.inf)
-        trail = [orbit]
-        for strips in levels:
-            if free:
-                close = 0.1 if strips is levels[-1] else 0.2
-                fits = {s: refine(strips, circle, fit.orbit, s, free, spread, close) for s, fit in fits.items()}
-            if len(fits) == 2:
-                evidence = prefers(strips, circle, {s: fit.orbit for s, fit in fits.items()}, spread)
-                if abs(evidence[0]) > max(5 * evidence[1], 0.05):
-                    fits.pop(-1 if evidence[0] > 0 else 1)
-            trail.append(fits)
-        sign = next(iter(fits)) if len(fits) == 1 else 0
-        return Measurement(fits[sign or (1 if evidence[0] >= 0 else -1)], True, sign, evidence, trail)
+
+    free = [OFFSET] * (geometry.axis_offset_px == "auto") + [ROLL] * (geometry.roll_deg == "auto" and has_height(scan))
+    with ThreadPoolExecutor(min(threads, _MOST_THREADS)) as pool:
+        # Threads only slow small arrays down.
+        spread: Map = pool.map if levels[-1].values.size > 10**6 else map
+        fit, verdict = _descend(levels, circle, orbit, scan.config.angles.direction, free, spread)
+        roll = _roll(fit, scan) if ROLL in free else None
+        if ROLL in free and roll is None:
+            fit, verdict = _descend(levels, circle, orbit, scan.config.angles.direction, free[:-1], spread)
+    found = Measurement(roll=roll, direction=verdict, agreement=fit.agreement)
+    if OFFSET not in free:
+        return found
+    if fit.agreement < _LEAST_AGREEMENT:
+        return Measurement(obstacle="opposite views do not match about any axis within the image")
+    if fit.uncertainty[OFFSET] > _WIDEST_OFFSET_PX * levels[-1].pitch:
+        return Measurement(obstacle="opposite views share too little detail to place the axis within a pixel")
+    return replace(found, offset=Value(round(fit.orbit.axis_offset_px, 2) + 0.0, _round_up(fit.uncertainty[OFFSET], 2)))
+
+
+def _descend(
+    levels: list[Strips], circle: Circle, orbit: Orbit, direction: str, free: list[int], spread: Map
+) -> tuple[Fit, Verdict]:
+    """Both directions are followed until one wins. The result is the surest of the levels."""
+    if OFFSET in free:
+        orbit = search(levels[0], circle, orbit, _TRIAL_ROLLS_DEG if ROLL in free else (orbit.roll_deg,), spread)
+    orbits = dict.fromkeys(SIGNS, orbit)
+    history: dict[str, list[Fit]] = {name: [] for name in SIGNS}
+    verdict = Verdict()
+    for strips in levels:
+        for name in orbits:
+            history[name].append(refine(strips, circle, orbits[name], SIGNS[name], free, spread))
+            orbits[name] = _surest(history[name], free).orbit
+        if len(orbits) > 1:
+            judged = judge_direction(strips, circle, orbits, spread)
+            verdict = max(verdict, judged, key=lambda each: (each.decided, each.standard_errors))
+        chosen = verdict.better if direction == "auto" else direction
+        if verdict.decided or direction != "auto":
+            orbits = {chosen: orbits[chosen]}
+            if history[chosen][-1].uncertainty[OFFSET] < _GOOD_ENOUGH_PX:
+                break
+    return replace(_surest(history[chosen], free), agreement=max(fit.agreement for fit in history[chosen])), verdict
+
+
+def _surest(fits: list[Fit], free: list[int]) -> Fit:
+    return min(reversed(fits), key=lambda fit: np.prod(fit.uncertainty[free]))
+
+
+def _roll(fit: Fit, scan: Scan) -> Value | None:
+    roll, uncertainty = fit.orbit.roll_deg, fit.uncertainty[ROLL]
+    if fit.agreement < _LEAST_AGREEMENT or uncertainty > _WIDEST_ROLL_DEG:
+        return None
+    farthest = np.hypot(
+        scan.frames.columns / 2 + abs(fit.orbit.axis_offset_px),
+        scan.frames.rows / 2 + abs(fit.orbit.midplane_offset_px),
+    )
+    if abs(roll) < min(uncertainty, 0.05) and np.radians(abs(roll)) * farthest < _UNSEEN_PX:
+        return Value(0.0, _round_up(np.hypot(uncertainty, roll), 3))  # an upright detector is not resampled
+    return Value(round(roll, 3) + 0.0, _round_up(uncertainty, 3))
+
+
+def _round_up(value: float, digits: int) -> float:
+    return float(np.ceil(value * 10**digits) / 10**digits)

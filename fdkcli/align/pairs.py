@@ -48,6 +48,14 @@ class Circle:
         share = ((angles - ring[after - 1]) / gap).astype(np.float32)
         return (after - 2) % len(self.views), (after - 1) % len(self.views), share, gap <= self.widest_gap
 
+    def rate(self, data: Floats) -> Floats:
+        """The change per radian along the last axis, which is the views."""
+        ahead = np.diff(self.angles, append=self.angles[0] + TURN)
+        ahead[ahead > self.widest_gap] = 0
+        behind, view = np.roll(ahead, 1), np.arange(len(self.views))
+        change = data.take(view + (ahead > 0), axis=-1, mode="wrap") - data.take(view - (behind > 0), axis=-1)
+        return change / np.maximum(ahead + behind, self.widest_gap / 4).astype(np.float32)
+
     def blend(self, angles: Floats) -> "Blend":
         """Takes [column, view] data to its values at `angles`, which are [column, view] too."""
         before, after, share, near = self.around(angles)

@@ -4,16 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from fdkcli.align.bands import Map, make_bands
+from fdkcli.align.bands import VALUE, Map, make_bands
+from fdkcli.align.compare import smooth
 from fdkcli.align.pairs import Circle
 from fdkcli.align.strips import Strips
-from fdkcli.arrays import Floats
+from fdkcli.arrays import Array, Floats
 from fdkcli.geometry.orbit import Orbit
 
 _FEWEST_COLUMNS = 4  # in the overlap
 
 
-def search(strips: Strips, circle: Circle, orbit: Orbit, rolls: list[float], signs: list[int], spread: Map) -> Orbit:
+def search(strips: Strips, circle: Circle, orbit: Orbit, rolls: tuple[float, ...], spread: Map) -> Orbit:
     """The orbit with the best offset, and the best of `rolls`."""
     middle = strips.first_column + (strips.columns - 1) / 2 * strips.pitch - (strips.image[1] - 1) / 2
     drop = float(strips.rows.mean()) - (strips.image[0] - 1) / 2 - orbit.midplane_offset_px
@@ -22,25 +23,18 @@ def search(strips: Strips, circle: Circle, orbit: Orbit, rolls: list[float], sig
         # The trial axis passes through the middle of the strips.
         lean = np.tan(np.radians(roll)) * drop * orbit.pixel_size_mm[1] / orbit.pixel_size_mm[0]
         trial = replace(orbit, axis_offset_px=middle - lean, roll_deg=roll)
-        bands = make_bands(strips, trial, changes=False, whole=True)
-        slopes = np.diff(smooth(bands.values[:, 0]), axis=1)
+        bands = make_bands(strips, trial, 1)
         valid = bands.valid[:, 1:] & bands.valid[:, :-1]
+        slopes = smooth(np.diff(bands.values[:, VALUE], axis=1) * valid[:, :, None])
         fan = (bands.fan[1:] + bands.fan[:-1]) / 2
-        scores = np.max([_scores(slopes, valid, sign * fan, circle) for sign in signs], axis=0)
+        scores = np.max([_scores(slopes, valid, sign * fan, circle) for sign in (1, -1)], axis=0)
         shift = (int(scores.argmax()) - (len(fan) - 1)) / 2 * strips.pitch / np.cos(np.radians(roll))
         return float(scores.max()), replace(trial, axis_offset_px=float(trial.axis_offset_px + shift))
 
     return max(spread(best, rolls), key=lambda found: found[0])[1]
 
 
-def smooth(values: Floats) -> Floats:
-    """The taps 1 2 1 along the columns of [..., column, view], with the ends repeated."""
-    pairs = np.concatenate([values[..., :1, :], values, values[..., -1:, :]], axis=-2)
-    pairs = pairs[..., 1:, :] + pairs[..., :-1, :]
-    return (pairs[..., 1:, :] + pairs[..., :-1, :]) / 4
-
-
-def _scores(slopes: Floats, valid: Floats, fan: Floats, circle: Circle) -> Floats:
+def _scores(slopes: Floats, valid: Array, fan: Floats, circle: Circle) -> Floats:
     """How well the slopes mirror each other about every half column.
 
     Once the views are sorted into parallel rays, a wrong axis only shifts them. Products of matrices then compare

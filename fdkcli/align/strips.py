@@ -11,7 +11,7 @@ from fdkcli.corrections.calibration import Calibration
 from fdkcli.readers.scan import Scan
 
 MOST_STRIPS = 48
-MOST_COLUMNS = 1280
+MOST_COLUMNS = 1100
 _CHUNK_PIXELS = 2**18
 
 
@@ -69,13 +69,20 @@ def read_strips(
     with ThreadPoolExecutor(max(1, min(threads, min(memory // 2, 120_000_000) // each))) as pool:
         list(pool.map(read, range(len(views))))
     return Strips(
-        values=np.stack([values[:, strip].T for strip in range(values.shape[1])]).copy(),
+        values=_views_last(values),
         image=(frames.rows, frames.columns),
         rows=np.array(rows[::height]) + (height - 1) / 2,
         height=height,
         first_column=columns.start + 1.5 * (pitch - 1),
         pitch=pitch,
     )
+
+
+def _views_last(values: Floats) -> Floats:
+    turned = np.empty((*values.shape[1:], len(values)), np.float32)
+    for strip, out in enumerate(turned):  # one strip fits the cache
+        out[:] = values[:, strip].T
+    return turned
 
 
 def _average(pixels: Floats) -> Floats:
@@ -86,7 +93,7 @@ def _average(pixels: Floats) -> Floats:
         spoilt = pixels[strip, :, column]
         good = np.abs(spoilt) < 1e12
         strips[strip, column] = np.where(good, spoilt, 0).sum(axis=1) / good.sum(axis=1)
-    for line in strips[:] if not good.any(axis=1).all() else ():
+    for line in strips if np.isnan(strips).any() else ():
         known = np.flatnonzero(np.isfinite(line))
         line[:] = np.interp(np.arange(len(line)), known, line[known]) if len(known) else 0
     return strips

@@ -1,0 +1,58 @@
+"""Which direction pairs each ray with its true opposite."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fdkcli.align.bands import VALUE, Map, make_bands
+from fdkcli.align.compare import blocks, both_sides, opposites, still_and_moving
+from fdkcli.align.pairs import Circle
+from fdkcli.align.strips import Strips
+from fdkcli.arrays import Floats
+from fdkcli.geometry.orbit import Orbit
+
+SIGNS = {"ccw": 1, "cw": -1}
+_SECTORS = 4
+_SURE = 6.0  # standard errors
+_LEAST_GAIN = 0.1
+
+
+@dataclass(frozen=True)
+class Verdict:
+    better: str = "ccw"
+    gain: float = 0.0  # the log of the factor by which the other direction's mismatch is larger
+    standard_errors: float = 0.0  # that gain, against its scatter over the scan
+
+    @property
+    def decided(self) -> bool:
+        return self.standard_errors > _SURE and self.gain > _LEAST_GAIN
+
+
+def judge_direction(strips: Strips, circle: Circle, orbits: dict[str, Orbit], spread: Map) -> Verdict:
+    """Each direction is tried with the orbit that suits it best, on the rays that have an opposite under both."""
+    found = [make_bands(strips, orbits[name], 2, spread) for name in SIGNS]
+    found = [bands.middle(min(len(each.fan) for each in found)) for bands in found]
+    opposite = [opposites(bands, circle, sign) for bands, sign in zip(found, SIGNS.values())]
+    columns = found[0].valid & found[1].valid
+
+    def sums(band: int) -> tuple[Floats, float]:
+        ccw, cw = (
+            both_sides(bands.values[band], circle, blend, sign)[:, VALUE]
+            for bands, blend, sign in zip(found, opposite, SIGNS.values())
+        )
+        valid = opposite[0].valid & opposite[1].valid & (columns[band] & columns[band, ::-1])[:, None]
+        still, moving, count = still_and_moving(np.array([ccw[0] - ccw[1], cw[0] - cw[1], sum(ccw), sum(cw)]), valid)
+        squares = moving[:, :, valid.any(axis=0)].astype(float) ** 2
+        cells = [sector.sum(axis=2) @ blocks(len(count)) for sector in np.array_split(squares, _SECTORS, axis=2)]
+        return np.hstack(cells), float(still[2, :, 0] ** 2 @ count + squares[2].sum())
+
+    cells, energy = zip(*spread(sums, range(len(columns))))
+    floored = np.hstack(cells) + 1e-6 * sum(energy) / np.hstack(cells).shape[1] + 1e-30
+    # The difference against the sum is 1 for bare noise, however strong. Such cells say nothing.
+    ccw, cw = floored[:2] / floored[2:]
+    gains, weights = np.log(cw / ccw), np.maximum(1 - np.minimum(ccw, cw) / 0.7, 0)
+    if weights.sum() < 2:
+        return Verdict()
+    gain = float(np.average(gains, weights=weights))
+    error = np.sqrt(((weights * (gains - gain)) ** 2).sum() / (weights.sum() * (weights.sum() - 1))) + 1e-3
+    return Verdict("ccw" if gain >= 0 else "cw", abs(gain), float(abs(gain) / error))
