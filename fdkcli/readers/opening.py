@@ -7,9 +7,9 @@ from fdkcli.arrays import Floats
 from fdkcli.config.schema import Config
 from fdkcli.errors import ConfigError, DataError
 from fdkcli.readers.frames import Frames
-from fdkcli.readers.patterns import find_files, is_tiff
+from fdkcli.readers.patterns import find_files, is_tiff, matches
 from fdkcli.readers.scan import Scan, chosen_views
-from fdkcli.readers.series import Series, find_series
+from fdkcli.readers.series import Series, find_series, group_by_name
 from fdkcli.readers.table import read_angles, read_vectors
 from fdkcli.readers.tiff import TiffFiles
 
@@ -21,7 +21,7 @@ def open_scan(config: Config) -> Scan:
     series = _projection_files(keys.projections, references)
     images = TiffFiles(series.paths)
     count, chosen = chosen_views(config, len(images))
-    warnings = [*series.warnings, *_check_pages(images)]
+    warnings = [*series.warnings, *_check_pages(images), *_check_suffix(keys.projections, series)]
 
     table_file = config.geometry.vectors or config.angles.file
     gap = series.gap(images.images[count - 1][0] + 1)
@@ -78,6 +78,17 @@ def _projection_files(pattern: str, references: dict[str, list[Path]]) -> Series
         if not files:
             raise ConfigError(f"{key} names every file that input.projections does. Narrow {key}.")
     return find_series(files)
+
+
+def _check_suffix(pattern: str, series: Series) -> list[str]:
+    """'*.tif' misses the part of a series that was saved as .tiff, and the other way round."""
+    other = {".tif": ".tiff", ".tiff": ".tif"}.get(Path(pattern).suffix.lower())
+    if not other or len(series.paths) == 1:
+        return []
+    stems = {path.stem for path in series.paths}
+    unused = [path for path in matches(Path(pattern).with_suffix(other)) if path.stem not in stems]
+    missed = group_by_name([series.paths[0], *unused])[0][1:]
+    return [f"{path} looks like part of the series, but input.projections does not match it." for path in missed[:1]]
 
 
 def _check_pages(images: TiffFiles) -> list[str]:

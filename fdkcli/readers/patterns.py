@@ -20,7 +20,7 @@ def find_files(pattern: str, key: str) -> dict[Path, str | None]:
     try:
         found = _expand(Path(pattern))
         if len(found) == 1 and (folder := next(iter(found))).is_dir():
-            found = {path: None for path in _entries(folder) if is_tiff(path) or is_other_image(path)}
+            found = {path: None for path in list_folder(folder) if is_tiff(path) or is_other_image(path)}
             if not found:
                 raise DataError(f"{key}: the folder {folder} holds no TIFF files. {_contents(folder)}")
         files = {path: digits for path, digits in found.items() if not path.is_dir()}
@@ -33,6 +33,14 @@ def find_files(pattern: str, key: str) -> dict[Path, str | None]:
         raise DataError(f"{key} names more than {limits.VIEWS:,} files, which is the limit. Narrow the pattern.")
     images = {path: digits for path, digits in files.items() if is_tiff(path) or is_other_image(path)}
     return images or files
+
+
+def matches(pattern: Path) -> dict[Path, str | None]:
+    """As `find_files`, for where there may be none."""
+    try:
+        return find_files(str(pattern), "input.projections")
+    except DataError:
+        return {}
 
 
 def is_tiff(path: Path) -> bool:
@@ -54,7 +62,7 @@ def _expand(pattern: Path) -> dict[Path, str | None]:
         if folder != pattern.parent and os.path.exists(folder / pattern.name):  # noqa: PTH110
             found[folder / pattern.name] = digits
         elif folder.is_dir():
-            for path in _entries(folder):
+            for path in list_folder(folder):
                 if match := name.fullmatch(_composed(path.name)):
                     found[path] = match.groupdict().get("n", digits)
     return found
@@ -71,12 +79,13 @@ def _composed(name: str) -> str:
     return unicodedata.normalize("NFC", name)  # macOS stores é as two characters
 
 
-def _entries(folder: Path) -> list[Path]:
+def list_folder(folder: Path) -> list[Path]:
+    """Without hidden files, such as the ._ twins that macOS leaves."""
     return sorted((path for path in folder.iterdir() if not path.name.startswith(".")), key=str)
 
 
 def _contents(folder: Path) -> str:
-    entries = _entries(folder)
+    entries = list_folder(folder)
     if not entries:
         return f"{folder} is empty. Check the path."
     suffix = Counter(path.suffix for path in entries).most_common(1)[0][0]

@@ -1,11 +1,10 @@
 """The series of views among a set of files: which files belong to it, their order, and gaps in their numbers."""
 
-import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from pathlib import Path
 from statistics import median_low
 
@@ -16,7 +15,7 @@ from fdkcli.readers.patterns import is_other_image, is_tiff
 _NUMBER = re.compile(r"([-+]{0,2})([0-9]+)(?:[.,p]([0-9]+))?")
 FLAT_WORDS = "flat|flats|flatfield|ff|bright|white|gain|io|ob|openbeam|air|ref"
 DARK_WORDS = "dark|darks|darkfield|df|di|black|offset"
-_OTHER_WORDS = "thumb|thumbs|thumbnail|preview|rec|recon|slice|mask|arc"
+OTHER_WORDS = "thumb|thumbs|thumbnail|preview|rec|recon|slice|mask|slices|arc"
 
 
 @dataclass(frozen=True)
@@ -89,9 +88,13 @@ def pattern_of(paths: Sequence[Path]) -> str:
     varies = [len({piece.lower() for piece in column}) > 1 for column in zip(*pieces)]
     if len(set(map(len, pieces))) == 1 and varies.count(True) == 1 and (place := varies.index(True)) % 2:
         return "".join([*pieces[0][:place], "{n}", *pieces[0][place + 1 :]])
-    head = os.path.commonprefix(names).rstrip("0123456789")
-    tail = os.path.commonprefix([name[len(head) :][::-1] for name in names])[::-1].lstrip("0123456789")
+    head = _shared_start(names).rstrip("0123456789")
+    tail = _shared_start([name[len(head) :][::-1] for name in names])[::-1].lstrip("0123456789")
     return f"{head}*{tail}"
+
+
+def _shared_start(names: list[str]) -> str:
+    return "".join(letters[0] for letters in takewhile(lambda letters: len(set(letters)) == 1, zip(*names)))
 
 
 def _names(paths: Sequence[Path]) -> list[str]:
@@ -108,7 +111,7 @@ def _main_group(groups: list[list[Path]]) -> list[Path]:
     sized = [(group, sum(path.stat().st_size for path in group if path.exists())) for group in groups]
     most_bytes, most_files = max(size for _, size in sized), max(*map(len, groups), 10)
     rivals = [(group, size) for group, size in sized if 10 * size >= most_bytes or 10 * len(group) > most_files]
-    words = f"{FLAT_WORDS}|{DARK_WORDS}|{_OTHER_WORDS}"
+    words = f"{FLAT_WORDS}|{DARK_WORDS}|{OTHER_WORDS}"
     plain = [(group, size) for group, size in rivals if not has_word(group[0], words)]
     plain = [(group, size) for group, size in plain if not is_other_image(group[0])] or plain
     if len(plain) == 1:

@@ -13,6 +13,7 @@ from fdkcli.errors import DataError
 from fdkcli.readers.text import read_lines
 
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
+_LIKE_A_NUMBER = re.compile(r"[-+(]?(\.?\d[\d.]*(e[-+]?\d+)?|nan|inf|infinity|n/?a)[-)]?", re.IGNORECASE)
 _COMMENT = re.compile(r"#|//|^\s*%")
 _NOISE = re.compile(r"(?<=\d) ?(°|deg\b)|:(?=\s)|[\"'\x1a\ufeff\u200b]")
 _LONGEST_LINE = 32 * limits.VIEWS
@@ -46,7 +47,7 @@ def _read(path: Path, width: int, expected: str) -> Floats:
     """Try the comma as a separator and as a decimal sign. Most files make sense in only one way."""
     lines = _data_lines(path)
     if not lines:
-        raise DataError(f"{path} holds no line of numbers. It needs {expected} a line.")
+        raise DataError(f"{path} holds no line of numbers alone. It needs {expected} a line, and no column of text.")
     has_point = any("." in line for line in lines.values())
     has_comma = any("," in line for line in lines.values())
     tables, faults = [], []
@@ -68,7 +69,7 @@ def _read(path: Path, width: int, expected: str) -> Floats:
             f"{path}, line {number}: {reprlib.repr(lines[number])} {cause}. Each line needs {expected}, perhaps "
             "after the view's number, with one kind of decimal sign throughout. Start a comment with #."
         )
-    if len(tables) == 1 or np.array_equal(*tables):
+    if len(tables) == 1 or np.array_equal(tables[0], tables[1]):
         return tables[0]
     return tables[_comma_is_decimal(path, lines)]
 
@@ -83,8 +84,11 @@ def _data_lines(path: Path) -> dict[int, str]:
         line = re.sub(r'"([-+−]?\d+),(\d[\deE+-]*)"', r"\1.\2", _COMMENT.split(text)[0])
         line = _NOISE.sub("", line).replace("−", "-").strip().strip(",;").strip()
         cells = [cell for cell in re.split(r"[\s,;]+", line) if cell]
-        if cells and (lines or all(map(_NUMBER.fullmatch, cells))):
+        # A spoilt first line must not pass for a title.
+        if cells and (lines or sum(bool(_LIKE_A_NUMBER.fullmatch(cell)) for cell in cells) >= min(len(cells), 10)):
             lines[number] = line
+        if len(lines) > limits.VIEWS:
+            break
     return lines
 
 
@@ -97,11 +101,12 @@ def _cells(line: str, decimal_comma: bool) -> list[str]:
 
 
 def _first_fault(rows: Rows, width: int) -> tuple[int, str] | None:
-    usual = Counter(map(len, rows.values())).most_common(1)[0][0]
+    lengths = Counter(map(len, rows.values()))
+    usual = width + (lengths[width + 1] > lengths[width])
     for number, cells in rows.items():
         if not all(_NUMBER.fullmatch(cell) and abs(float(cell)) <= 1e9 for cell in cells):
             return number, "holds something that is not a usable number"
-        if len(cells) != usual or usual not in (width, width + 1):
+        if len(cells) != usual:
             return number, f"holds {len(cells)} number{'s' * (len(cells) != 1)}"
     if usual > width:
         views = np.array([cells[0] for cells in rows.values()], float)

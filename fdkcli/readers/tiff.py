@@ -12,7 +12,7 @@ import tifffile
 from fdkcli import limits
 from fdkcli.arrays import Array
 from fdkcli.errors import DataError
-from fdkcli.readers.tiff_headers import CURE, Page, open_tiff, read_pages
+from fdkcli.readers.tiff_headers import CURE, Page, open_tiff, read_header
 
 _PLACE = np.dtype([("file", "i4"), ("page", "i4"), ("offset", "i8"), ("plain", "?"), ("swapped", "?")])
 
@@ -81,9 +81,11 @@ class TiffFiles:
         self.paths = tuple(map(str, paths))
         self.images: list[tuple[int, int, Page]] = []  # file, page from 1 (0 if it is alone), header
         self.unreadable: dict[int, DataError] = {}
+        header = None
         for file, path in enumerate(paths):
             try:
-                pages = read_pages(path)
+                header = read_header(path, header)
+                pages = header.pages
             except DataError as error:
                 pages, self.unreadable[file] = [Page(fault="is unreadable")], error
             self.images += [(file, number, page) for number, page in enumerate(pages, len(pages) > 1)]

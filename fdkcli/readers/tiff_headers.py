@@ -19,6 +19,7 @@ from fdkcli.readers.patterns import is_other_image
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 CURE = "Copy it again from the scanner."
+_STRIP_AND_TILE_TAGS = (273, 279, 324, 325)
 
 
 class Page(NamedTuple):
@@ -37,13 +38,28 @@ def open_tiff(path: Path | str) -> tifffile.TiffFile:
     return tifffile.TiffFile(path, is_lsm=False, is_ndpi=False, is_scanimage=False)
 
 
-def read_pages(path: Path) -> list[Page]:
-    """The file's images, without thumbnails. Raises DataError unless their number is certain."""
+class Header(NamedTuple):
+    pages: list[Page]
+    size: int = 0  # of the file
+    layout: tuple[tuple[int, bytes], ...] = ()  # for one plain image: the bytes that place it, by their offset
+
+
+def read_header(path: Path, previous: Header | None = None) -> Header:
+    """The file's images, without thumbnails. Raises DataError unless their number is certain.
+
+    Most files of a series are laid out exactly as the one before, and comparing is much faster than parsing.
+    """
     try:
-        if not path.is_file() or path.stat().st_size == 0:
+        if not path.is_file() or (size := path.stat().st_size) == 0:
             raise DataError(f"{path} is {'empty (0 bytes)' if path.is_file() else 'not a file'}. {CURE}")
+        if previous and previous.layout and previous.size == size:
+            spans = [(offset, len(content)) for offset, content in previous.layout]
+            if _read_spans(path, spans) == previous.layout:
+                return previous
         with open_tiff(path) as tiff:
-            return _walk(tiff, path)
+            pages = _walk(tiff, path)
+            lone = len(pages) == 1 and pages[0].plain and len(tiff.pages) == 1
+            return Header(pages, size, _read_spans(path, _layout_spans(tiff)) if lone else ())
     except DataError:
         raise
     except OSError as error:
@@ -53,6 +69,23 @@ def read_pages(path: Path) -> list[Page]:
             kind = path.suffix[1:].upper()
             raise DataError(f"{path} is a {kind} file, and only TIFF is read. Convert the images to TIFF.") from None
         raise DataError(f"{path} is damaged, cut short or not a TIFF file ({error}). {CURE}") from None
+
+
+def _layout_spans(tiff: tifffile.TiffFile) -> list[tuple[int, int]]:
+    """The file's start, its list of tags, and the values outside that list which decide where the pixels are."""
+    page, layout = tiff.pages.first, tiff.tiff
+    end = max(tag.offset for tag in page.tags) + layout.tagsize + layout.offsetsize
+    tables = [tag for tag in page.tags if tag.code in _STRIP_AND_TILE_TAGS and tag.count > 1]
+    return [
+        (0, 2 * layout.offsetsize),
+        (page.offset, end - page.offset),
+        *((tag.valueoffset, tag.valuebytecount) for tag in tables),
+    ]
+
+
+def _read_spans(path: Path, spans: list[tuple[int, int]]) -> tuple[tuple[int, bytes], ...]:
+    with path.open("rb", buffering=0) as file:
+        return tuple((file.seek(offset), file.read(length)) for offset, length in spans)
 
 
 def _walk(tiff: tifffile.TiffFile, path: Path) -> list[Page]:
