@@ -1,0 +1,61 @@
+"""Follows the source's brightness through a region of the image that sees only air."""
+
+import numpy as np
+
+from fdkcli.arrays import Floats
+from fdkcli.corrections.calibration import Calibration
+from fdkcli.corrections.sample import on_lines
+from fdkcli.corrections.tasks import Tasks
+from fdkcli.errors import ConfigError, DataError
+from fdkcli.readers.scan import Scan
+
+REGION_PIXELS = 2**15  # more would not lower the noise to any purpose
+
+
+def air_region(scan: Scan) -> tuple[range, range] | None:
+    """Its rows and columns, if the config names one."""
+    keys, spans = scan.config.corrections, []
+    for name, span, count in (
+        ("rows", keys.air_rows, scan.frames.rows),
+        ("columns", keys.air_columns, scan.frames.columns),
+    ):
+        if span and span[1] >= count:
+            raise ConfigError(
+                f"corrections.air_{name} ends at {span[1]}, but the image has the {name} 0 to {count - 1}. "
+                "Count in the whole image, after rotate_deg and flip and before any crop or binning."
+            )
+        spans.append(range(span[0], span[1] + 1) if span else range(count))
+    return (spans[0], spans[1]) if keys.air_rows or keys.air_columns else None
+
+
+def measure_drift(
+    scan: Scan, calibration: Calibration, rows: range, columns: range, tasks: Tasks
+) -> tuple[Floats, list[str]]:
+    """The shift that brings the region's attenuation to 0 in each view, and any doubt that the region is air."""
+    frames, across = scan.frames, slice(columns.start, columns.stop)
+    step = -(-len(rows) * len(columns) // REGION_PIXELS)
+    region = on_lines(calibration, slice(rows.start, rows.stop, step), across)
+    keys = " and ".join(
+        f"corrections.{key}" for key in sorted(scan.config.corrections.given() & {"air_rows", "air_columns"})
+    )
+
+    def measure(view: int) -> tuple[float, float]:
+        p = region.attenuation(frames.read(view, rows)[::step, across], view)
+        p = np.sort(p[np.isfinite(p)])
+        if not len(p):
+            raise DataError(f"The region of {keys} has only bad pixels in {frames.name(view)}. Choose a wider one.")
+        trim = len(p) // 5
+        middle = p[trim : len(p) - trim]
+        return float(middle.mean(dtype=np.float64)), float(middle[-1] - middle[0])
+
+    task_bytes = 8 * frames.columns * (len(rows) if frames.reads_bands else frames.rows)
+    level, spread = np.array(list(tasks.each(measure, range(len(frames)), task_bytes))).T
+    doubt = ""
+    if spread.max() > 2 * np.quantile(spread, 0.1) + 0.02:
+        doubt = f"something crosses it in {frames.name(int(spread.argmax()))}"
+    elif np.median(level) > 0.3:
+        doubt = f"it gets only {np.exp(-np.median(level)):.0%} of the open beam"
+    warning = (
+        f"The region of {keys} is not all air: {doubt}. Densities will be too low. Choose a region that stays clear."
+    )
+    return (-level).astype(np.float32), [warning] if doubt else []
