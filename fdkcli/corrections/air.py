@@ -1,5 +1,7 @@
 """Tells air from the object: the level of the open beam, and how much an edge may attenuate and still be air."""
 
+import math
+
 import numpy as np
 
 from fdkcli.arrays import Array, Floats
@@ -9,7 +11,11 @@ EDGE_COLUMNS = 8
 
 def quantile(values: Array, share: float) -> float:
     """Of the finite values, or NaN if there are none."""
-    finite = values[np.isfinite(values)]
+    step = values.size // 2**16 + 1  # so many are plenty, if the step reaches every column
+    while math.gcd(step, values.shape[-1]) > 1 and step > 1:
+        step += 1
+    some = values.reshape(-1)[::step]
+    finite = some[np.isfinite(some)]
     finite.sort()  # with vector instructions, faster than a partition
     return float(finite[round(share * (len(finite) - 1))]) if len(finite) else np.nan
 

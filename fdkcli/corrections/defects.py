@@ -104,7 +104,7 @@ def _judge(sample: Sample, calibration: Calibration, brightest: float, still_air
     if min(odd.shape) >= 3:
         odd = _lone(high)
         if odd.any():
-            odd &= _lone(low)
+            odd &= still | _lone(low)
     return np.where(bad, np.uint8(BAD), odd.view(np.uint8))
 
 

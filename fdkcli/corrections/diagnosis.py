@@ -69,7 +69,7 @@ def _wrong_open_beam(scan: Scan, p: Floats) -> str | None:
     keys = scan.config.input
     if keys.values == "attenuation":
         return None
-    level = brightest_level(np.exp(-p))
+    level = brightest_level(np.exp(-p[::2]))
     if keys.values == "transmission":
         if level > 1.05:
             return (

@@ -4,10 +4,10 @@ The turn smears the object in that mean, and leaves the pattern sharp. What is c
 so fine detail counts as pattern only where it is no stronger than the detail all over the image, or is a lone spike.
 """
 
+from functools import partial
 from typing import Literal
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from fdkcli.arrays import Array, Floats
 from fdkcli.corrections.air import quantile
@@ -30,35 +30,31 @@ Ends = Literal["even", "odd"]  # a line is mirrored at its ends; odd ends carry 
 def mean_attenuation(frames: Frames, calibration: Calibration, tasks: Tasks) -> Floats:
     """Over the views in which each pixel is finite."""
     views = range(0, len(frames), -(-len(frames) // MOST_VIEWS))
-    shape, group = (frames.rows, frames.columns), 16
-    height = max(BAND_PIXELS // frames.columns, 1)
-    bands = [range(top, min(top + height, frames.rows)) for top in range(0, frames.rows, height)]
+    shape, height = (frames.rows, frames.columns), max(BAND_PIXELS // frames.columns, 1)
+    total, count = np.zeros(shape, np.float32), np.full(shape, len(views), np.uint16)
+    image_bytes = total.size * frames.dtype.itemsize
+    batch = np.empty((int(np.clip(tasks.memory // 2 // image_bytes, 1, 32)), *shape), frames.dtype)
 
-    def total(first: int) -> tuple[Floats, Array]:
-        part, missing, image = np.zeros(shape, np.float32), np.zeros(shape, np.uint8), np.empty(shape, frames.dtype)
-        for view in views[first : first + group]:
-            frames.read(view, out=image)
-            for rows in bands:
-                band = slice(rows.start, rows.stop)
-                p = image[band] - calibration.dark[band]
-                if calibration.take_log:
-                    np.log(np.maximum(p, np.float32(calibration.floor), out=p), out=p)
-                if image.dtype.kind == "f" and (lost := ~np.isfinite(image[band])).any():
-                    p[lost] = 0
-                    missing[band] += lost
-                part[band] += p
-        return part, missing
+    def add(images: Array, top: int) -> None:
+        """Each pixel sums its views in order, so the size of a batch changes nothing."""
+        band = slice(top, top + height)
+        for stored in images[:, band]:
+            p = stored - calibration.dark[band]
+            if calibration.take_log:
+                np.log(np.maximum(p, np.float32(calibration.floor), out=p), out=p)
+            if stored.dtype.kind == "f" and (lost := ~np.isfinite(stored)).any():
+                p[lost] = 0
+                count[band] -= lost
+            total[band] += p
 
-    mean, count = np.zeros(shape), np.full(shape, len(views), np.uint16)
-    for part, missing in tasks.each(total, range(0, len(views), group), (5 + frames.dtype.itemsize) * mean.size):
-        mean += part
-        count -= missing
-    with np.errstate(all="ignore"):
-        mean /= count
-        if calibration.take_log:
-            mean -= np.log(calibration.flat + calibration.blend.mean() * calibration.flat_change)
-            mean *= -1
-    return mean.astype(np.float32)
+    for first in range(0, len(views), len(batch)):
+        jobs = list(zip(views[first:], batch))
+        list(tasks.each(lambda job: frames.read(job[0], out=job[1]), jobs, 2 * image_bytes))
+        list(tasks.each(partial(add, batch[: len(jobs)]), range(0, frames.rows, height), 8 * BAND_PIXELS))
+    total /= count
+    if not calibration.take_log:
+        return total
+    return np.log(calibration.flat + calibration.blend.mean() * calibration.flat_change) - total
 
 
 def ring_pattern(mean: Floats, strength: float, tasks: Tasks) -> Floats:
@@ -77,7 +73,7 @@ def ring_pattern(mean: Floats, strength: float, tasks: Tasks) -> Floats:
 
 def _without_level_faces(detail: Floats) -> Floats:
     """What runs along a row belongs to the object, or at least makes no ring."""
-    return detail - _filter(_filter(_ranked(detail, 15, 7), BLUR), BLUR, 2)
+    return detail - _filter(_filter(_ranked(detail, 15, 8), BLUR), BLUR, 2)
 
 
 def _filled(image: Floats) -> Floats:
@@ -114,14 +110,14 @@ def _ripple(lines: Floats, strength: float, most_spike: float, ends: Ends, tasks
 
 def _spikes(lines: Floats, least: float, most: float) -> Floats:
     """Peaks and dips of one or two pixels, in surroundings that are smooth without them."""
-    clean = _ranked(lines, 5, 2)
+    clean = _ranked(lines, 5, 3)
     for _ in range(2):  # a median is blind on a slope, so take the slope off
         trend = _filter(_filter(clean, BLUR, 1, "odd"), np.array([-1, 0, 6, 0, -1]) / 4, 1, "odd")
-        clean = trend + _ranked(lines - trend, 5, 2)
+        clean = trend + _ranked(lines - trend, 5, 3)
     spike = lines - clean
     size = np.abs(spike)
     # An edge of the object bends what is left, or leaves more than two pixels over.
-    roughness = np.maximum(_ranked(np.abs(_filter(clean, BEND, 1, "odd")), 7, -1) / 2, _ranked(size, 7, -3))
+    roughness = np.maximum(_ranked(np.abs(_filter(clean, BEND, 1, "odd")), 7, 1) / 2, _ranked(size, 7, 3))
     return np.where((size > 7 * roughness) & (size > least) & (size < most), spike, 0)
 
 
@@ -133,6 +129,12 @@ def _filter(lines: Floats, taps: Array, step: int = 1, ends: Ends = "even") -> F
 
 
 def _ranked(lines: Floats, width: int, rank: int) -> Floats:
-    """The value of that rank in each pixel's window."""
+    """The greatest value in each pixel's window for rank 1, the next for 2, and so on. Far quicker than a sort."""
     padded = np.pad(lines, [(0, 0), (width // 2, width // 2)], "reflect")
-    return np.sort(sliding_window_view(padded, width, axis=1))[..., rank].copy()
+    greatest: list[Floats] = []
+    for start in range(width):
+        value = padded[:, start : start + lines.shape[1]]
+        for place, held in enumerate(greatest):
+            greatest[place], value = np.maximum(held, value), np.minimum(held, value)
+        greatest = [*greatest, value][:rank]
+    return greatest[-1]
