@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import exp
 from typing import Any
 
-from fdkcli.align.measure import Measurement, Value, has_height, measure
+from fdkcli.align.measure import Measurement, Value, direction_to_use, has_height, measure
 from fdkcli.corrections.calibration import Calibration
 from fdkcli.errors import DataError
 from fdkcli.readers.scan import Scan
@@ -27,9 +27,9 @@ def resolve_auto(scan: Scan, calibration: Calibration, threads: int, memory: int
         return Aligned(scan, {}, ())
     found = measure(scan, calibration, threads, memory)
     if geometry.axis_offset_px == "auto" and found.offset is None:
-        raise DataError(offset_advice(scan, found))
+        raise DataError(_offset_advice(scan, found))
     report: dict[str, Any] = {}
-    warnings = doubts(scan, found)
+    warnings = _doubts(scan, found)
     if geometry.axis_offset_px == "auto":
         report["axis_offset_px"] = _entry(found.offset)
     if geometry.roll_deg == "auto":
@@ -42,7 +42,7 @@ def resolve_auto(scan: Scan, calibration: Calibration, threads: int, memory: int
     scan = scan.changed(geometry={key: entry["value"] for key, entry in report.items()})
     if angles.direction == "auto":
         decided = found.direction.decided
-        direction = found.direction.better if decided else angles.scanner_direction or "ccw"
+        direction = direction_to_use(angles, found.direction)
         if not decided:
             warnings.append(
                 f'angles.direction is "auto", but both directions fit the views alike, so "{direction}" is used'
@@ -55,7 +55,17 @@ def resolve_auto(scan: Scan, calibration: Calibration, threads: int, memory: int
     return Aligned(scan, report, tuple(warnings))
 
 
-def offset_advice(scan: Scan, found: Measurement) -> str:
+def estimate_all(scan: Scan, calibration: Calibration, threads: int, memory: int) -> tuple[Measurement, list[str]]:
+    """All three keys, whatever the config gives for them, and warnings."""
+    given_roll = scan.config.geometry.orbit().roll_deg
+    scan = scan.changed(geometry={"axis_offset_px": "auto", "roll_deg": "auto"}, angles={"direction": "auto"})
+    found = measure(scan, calibration, threads, memory)
+    if found.roll is None and given_roll:  # it stays in the config, so the offset must go with it
+        found = measure(scan.changed(geometry={"roll_deg": given_roll}), calibration, threads, memory)
+    return found, _doubts(scan, found) if found.offset else [_offset_advice(scan, found)]
+
+
+def _offset_advice(scan: Scan, found: Measurement) -> str:
     return (
         f"geometry.axis_offset_px cannot be found from {scan.config.input.projections}: {found.obstacle}. "
         "Check input.rotate_deg and the angles. Or choose the offset by eye, and set it: "
@@ -63,7 +73,7 @@ def offset_advice(scan: Scan, found: Measurement) -> str:
     )
 
 
-def doubts(scan: Scan, found: Measurement) -> list[str]:
+def _doubts(scan: Scan, found: Measurement) -> list[str]:
     """Warnings for what the views say against the config."""
     angles, better = scan.config.angles, found.direction.better
     warnings = []

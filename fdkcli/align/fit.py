@@ -12,8 +12,8 @@ from fdkcli.arrays import Floats
 from fdkcli.geometry.orbit import Orbit
 
 OFFSET, ROLL = 0, 1
-_MOST_STEPS = 10
-_SETTLED = 0.1  # columns; the step after one this short is too small to matter
+_MOST_STEPS = 15
+_SETTLED = 0.02  # columns; the step after one this short is too small to matter
 # Neighbouring cells share errors, and sampling adds its own. With these, 19 of 20 simulated errors are in bounds.
 _STANDARD_ERRORS = 3.5
 _EDGE_ERROR = 0.013  # columns
@@ -40,21 +40,21 @@ def refine(strips: Strips, circle: Circle, orbit: Orbit, sign: int, free: list[i
         edges = abs(curvature[..., OFFSET, OFFSET].sum()) * strips.pitch**2
         pull, curvature = pull[..., free] / scale, curvature[..., free, :][..., free] / np.outer(scale, scale)
         strengths, ways = np.linalg.eigh(curvature.sum(axis=(0, 1)))
-        held = strengths > max(1e-6 * strengths[-1], 0)
-        step = -ways[:, held] @ (ways[:, held].T @ pull.sum(axis=(0, 1)) / strengths[held])
+        # Far from the answer the curvature may be negative, and the step must still go downhill.
+        step = -ways @ (ways.T @ pull.sum(axis=(0, 1)) / (np.abs(strengths) + 1e-6 * edges + 1e-30))
         # Beyond the width of the smoothed features, the curvature says nothing.
         step /= max(1, np.abs(step).max() / 2)
         change = np.zeros(2)
         change[free] = step / scale
         roll = float(np.clip(orbit.roll_deg + change[ROLL], -44, 44)) if ROLL in free else orbit.roll_deg
         orbit = replace(orbit, axis_offset_px=float(orbit.axis_offset_px + change[OFFSET]), roll_deg=roll)
-        if settled := np.abs(step).max() < _SETTLED:
+        if settled := np.abs(step).max() < _SETTLED * max(strips.columns / 128, 1):
             break
-    if held.all():
+    if strengths[0] > 1e-6 * edges:
         scatter = _STANDARD_ERRORS * _standard_error(pull + curvature @ step, curvature)
         # A value that moves the object's edges only a little, as the roll does with a ball, has a high floor.
         floor = _EDGE_ERROR * np.sqrt(edges * (ways**2 / strengths).sum(axis=1))
-        uncertainty[free] = np.linalg.norm([scatter, floor, step * (0.2 if settled else 3)], axis=0) / scale
+        uncertainty[free] = np.linalg.norm([scatter, floor, step * (0.3 if settled else 3)], axis=0) / scale
     return Fit(orbit, uncertainty, agreement)
 
 
@@ -92,7 +92,7 @@ def _cells(bands: Bands, circle: Circle, sign: int, spread: Map) -> tuple[Floats
     return (
         np.einsum("bpci,ck->bki", weight[..., None] * products[..., 0, 1:3], member),
         np.einsum("bcij,ck->bkij", (weight[..., None, None] * curvature).sum(axis=1), member),
-        _agreement(*(each.sum(axis=(0, 2)) for each in (mismatch, energy, samples))),
+        _agreement(mismatch, energy, samples),
     )
 
 
@@ -101,21 +101,30 @@ def _weights(mismatch: Floats, energy: Floats, samples: Floats) -> Floats:
     total = np.maximum(samples.sum(axis=2, keepdims=True), 1)
     # Without noise, a floor keeps rounding errors from counting as data.
     strongest = (energy.sum(axis=2, keepdims=True) / total).max()
-    overall = (mismatch + 1e-4 * energy).sum(axis=2, keepdims=True) / total + 1e-6 * strongest + 1e-30
+    overall = mismatch.sum(axis=2, keepdims=True) / total + 1e-6 * strongest + 1e-30
     column = np.arange(mismatch.shape[2])
     near = np.maximum(1 - np.abs(column - column[:, None]) / max(len(column) / 16, 3), 0)
     mismatch, energy, samples = mismatch @ near, energy @ near, np.maximum(samples @ near, 1e-3)
+    # The still part has so few samples that a close match may be luck.
+    mismatch[:, 0] = np.maximum(mismatch[:, 0], 3 * overall[:, 0].mean() * samples[:, 0])
     shared = np.maximum(1 - mismatch / (energy + 1e-30), 0)
-    return (shared**2 + 1e-3) / (0.03 * overall + mismatch / samples)
+    # A sharp edge is aliased, even where a shift happens to hide that.
+    return (shared**2 + 1e-3) / (0.03 * overall + (mismatch + 0.003 * energy) / samples)
 
 
 def _agreement(mismatch: Floats, energy: Floats, samples: Floats) -> float:
-    """From sums for the still and the moving part: the correlation of the latter or of both, whichever is higher."""
+    """The correlation of the moving part, or of both parts, whichever is higher. Arrays are [band, part, column]."""
     # The still part stands for every view, but is only one sample of the detector's pattern.
-    weights = np.array([[samples[1] / max(samples[0], 1e-3), 1], [0, 1]])
-    energy = weights @ energy
-    floor = 1e-6 * energy[0] + 1e-30
-    correlation = 1 - (weights @ mismatch + floor) / (energy + floor)
-    # About one sample in eight is independent, and the search has picked the best of hundreds of tries.
-    real = np.arctanh(np.clip(correlation, 0, 0.9999)) * np.sqrt(samples / 8) > 4
-    return float((correlation * real).max())
+    views = samples[:, 1].max() / max(samples[:, 0].max(), 1e-3)
+    floor = 1e-6 * (views * energy[:, 0] + energy[:, 1]).mean() + 1e-30
+    best = 0.0
+    for still, counted in (views, samples[:, 0]), (0, samples[:, 1]):
+        apart, together = (still * each[:, 0] + each[:, 1] + floor for each in (mismatch, energy))
+        # Weighting by strength lets a small object show in a wide field of noise.
+        for weight in np.ones_like(together), together:
+            correlation = 1 - np.vdot(weight, apart) / np.vdot(weight, together)
+            # About one sample in eight is independent, and the search has picked the best of hundreds of tries.
+            independent = np.vdot(weight, counted) ** 2 / (np.vdot(weight**2, counted) + 1e-300) / 8
+            if np.arctanh(np.clip(correlation, 0, 0.9999)) * np.sqrt(independent) > 4:
+                best = max(best, float(correlation))
+    return best

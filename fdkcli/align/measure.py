@@ -1,7 +1,6 @@
 """From a scan to its offset, roll and direction, coarse to fine."""
 
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -11,9 +10,11 @@ from fdkcli.align.fit import OFFSET, ROLL, Fit, refine
 from fdkcli.align.pairs import Circle
 from fdkcli.align.search import search
 from fdkcli.align.strips import MOST_COLUMNS, MOST_STRIPS, Strips, read_strips, usable
+from fdkcli.config.schema import Angles
 from fdkcli.corrections.calibration import Calibration
 from fdkcli.geometry.orbit import Orbit
 from fdkcli.readers.scan import Scan
+from fdkcli.workers import Workers
 
 _MOST_VALUES = 6_000_000  # in the strips
 _MOST_VIEWS = 360
@@ -40,7 +41,7 @@ class Measurement:
 
     offset: Value | None = None
     roll: Value | None = None
-    direction: Verdict = Verdict()
+    direction: Verdict = field(default_factory=Verdict)
     agreement: float = 0.0
     obstacle: str = ""  # why the offset is undecided
 
@@ -48,6 +49,12 @@ class Measurement:
 def has_height(scan: Scan) -> bool:
     """Whether there are rows enough to show a roll."""
     return len(usable(scan.config.input.crop_rows, scan.frames.rows)) >= FEWEST_STRIPS
+
+
+def direction_to_use(angles: Angles, verdict: Verdict) -> str:
+    if angles.direction != "auto":
+        return angles.direction
+    return verdict.better if verdict.decided else angles.scanner_direction or "ccw"
 
 
 def measure(scan: Scan, calibration: Calibration, threads: int, memory: int) -> Measurement:
@@ -67,13 +74,13 @@ def measure(scan: Scan, calibration: Calibration, threads: int, memory: int) -> 
         levels.insert(0, levels[0].halved())
 
     free = [OFFSET] * (geometry.axis_offset_px == "auto") + [ROLL] * (geometry.roll_deg == "auto" and has_height(scan))
-    with ThreadPoolExecutor(min(threads, _MOST_THREADS)) as pool:
+    with Workers(threads, _MOST_THREADS) as pool:
         # Threads only slow small arrays down.
         spread: Map = pool.map if levels[-1].values.size > 10**6 else map
-        fit, verdict = _descend(levels, circle, orbit, scan.config.angles.direction, free, spread)
+        fit, verdict = _descend(levels, circle, orbit, scan.config.angles, free, spread)
         roll = _roll(fit, scan) if ROLL in free else None
         if ROLL in free and roll is None:
-            fit, verdict = _descend(levels, circle, orbit, scan.config.angles.direction, free[:-1], spread)
+            fit, verdict = _descend(levels, circle, orbit, scan.config.angles, free[:-1], spread)
     found = Measurement(roll=roll, direction=verdict, agreement=fit.agreement)
     if OFFSET not in free:
         return found
@@ -85,7 +92,7 @@ def measure(scan: Scan, calibration: Calibration, threads: int, memory: int) -> 
 
 
 def _descend(
-    levels: list[Strips], circle: Circle, orbit: Orbit, direction: str, free: list[int], spread: Map
+    levels: list[Strips], circle: Circle, orbit: Orbit, angles: Angles, free: list[int], spread: Map
 ) -> tuple[Fit, Verdict]:
     """Both directions are followed until one wins. The result is the surest of the levels."""
     if OFFSET in free:
@@ -100,12 +107,15 @@ def _descend(
         if len(orbits) > 1:
             judged = judge_direction(strips, circle, orbits, spread)
             verdict = max(verdict, judged, key=lambda each: (each.decided, each.standard_errors))
-        chosen = verdict.better if direction == "auto" else direction
-        if verdict.decided or direction != "auto":
+        chosen = direction_to_use(angles, verdict)
+        if verdict.decided or angles.direction != "auto":
             orbits = {chosen: orbits[chosen]}
             if history[chosen][-1].uncertainty[OFFSET] < _GOOD_ENOUGH_PX:
                 break
-    return replace(_surest(history[chosen], free), agreement=max(fit.agreement for fit in history[chosen])), verdict
+    fit = _surest(history[chosen], free)
+    # Where the direction stays open, so does what depends on it.
+    apart = np.ptp([[each.axis_offset_px, each.roll_deg] for each in orbits.values()], axis=0)
+    return Fit(fit.orbit, np.hypot(fit.uncertainty, apart), max(each.agreement for each in history[chosen])), verdict
 
 
 def _surest(fits: list[Fit], free: list[int]) -> Fit:

@@ -12,6 +12,7 @@ from fdkcli.arrays import Array, Floats
 from fdkcli.geometry.orbit import Orbit
 
 _FEWEST_COLUMNS = 4  # in the overlap
+_DOUBT = 0.9  # a later roll must be clearly better than the first
 
 
 def search(strips: Strips, circle: Circle, orbit: Orbit, rolls: tuple[float, ...], spread: Map) -> Orbit:
@@ -29,7 +30,8 @@ def search(strips: Strips, circle: Circle, orbit: Orbit, rolls: tuple[float, ...
         fan = (bands.fan[1:] + bands.fan[:-1]) / 2
         scores = np.max([_scores(slopes, valid, sign * fan, circle) for sign in (1, -1)], axis=0)
         shift = (int(scores.argmax()) - (len(fan) - 1)) / 2 * strips.pitch / np.cos(np.radians(roll))
-        return float(scores.max()), replace(trial, axis_offset_px=float(trial.axis_offset_px + shift))
+        score = float(scores.max()) * (1 if roll == rolls[0] else _DOUBT)
+        return score, replace(trial, axis_offset_px=float(trial.axis_offset_px + shift))
 
     return max(spread(best, rolls), key=lambda found: found[0])[1]
 

@@ -1,6 +1,5 @@
 """Views reduced to a few dozen strips of rows, which is all that the alignment keeps of them."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -9,10 +8,12 @@ import numpy as np
 from fdkcli.arrays import Array, Floats
 from fdkcli.corrections.calibration import Calibration
 from fdkcli.readers.scan import Scan
+from fdkcli.workers import Workers
 
 MOST_STRIPS = 48
 MOST_COLUMNS = 1100
 _CHUNK_PIXELS = 2**18
+_READING_BYTES = 120_000_000  # for all threads together
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -65,9 +66,9 @@ def read_strips(
             values[place, top // height :][: len(strips)] = strips
         values[place] -= values[place].mean()  # the source's drift
 
-    each = frames.columns * (20 * chunk + (0 if frames.reads_bands else 8 * frames.rows))
-    with ThreadPoolExecutor(max(1, min(threads, min(memory // 2, 120_000_000) // each))) as pool:
-        list(pool.map(read, range(len(views))))
+    each = frames.columns * (20 * chunk + (0 if frames.reads_bands else 3 * frames.dtype.itemsize * frames.rows))
+    with Workers(threads, max(min(memory // 2, _READING_BYTES) // each, 1)) as pool:
+        pool.run(read, range(len(views)))
     return Strips(
         values=_views_last(values),
         image=(frames.rows, frames.columns),
