@@ -43,3 +43,10 @@ memory_option = click.option(
     "--memory", metavar="SIZE", callback=_bytes, help="Host memory to stay within, as in 8GB. Default: what is free."
 )
 gpu_memory_option = click.option("--gpu-memory", metavar="SIZE", callback=_bytes, help="Likewise for the GPU.")
+kernel_option = click.option(
+    "--kernel",
+    type=click.Choice(["auto", "plain", "texture", "tile32", "tile16"], case_sensitive=False),
+    default="auto",
+    show_default=True,
+    help="The back-projector. A CPU has auto and plain.",
+)

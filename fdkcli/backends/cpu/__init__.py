@@ -1,0 +1,1 @@
+"""The stages in Numba, on all cores."""

@@ -1,0 +1,234 @@
+"""Vector registers as Numba values, so that vector kernels read as ordinary code.
+
+Loads and stores check no bounds. Arithmetic uses the usual operators, on two vectors of one kind.
+"""
+
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from llvmlite import ir
+from numba import njit, types
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic, models, overload, register_model
+
+from fdkcli.backends.caching import cached
+
+# What Numba compiles for, which need not be all that the CPU has: an intrinsic past it aborts the process.
+_FEATURES = set(cpu_target.target_context.codegen().magic_tuple()[2].split(","))
+if {"+avx512f", "+avx512dq", "+avx512vl"} <= _FEATURES:
+    PATH, LANES = "avx512", 16
+elif {"+avx2", "+fma"} <= _FEATURES:
+    PATH, LANES = "avx2", 8
+else:
+    PATH, LANES = "portable", 8
+
+# Not "fast": the kernels tell bad pixels by NaN.
+_MATH = {"fastmath": {"contract", "arcp", "nsz"}, "error_model": "numpy"}
+kernel = partial(cached, njit, PATH, nogil=True, **_MATH)
+helper = njit(inline="never", forceinline=True, no_cpython_wrapper=True, _nrt=False, **_MATH)
+
+Vector = Any  # for annotations; exists only in compiled code
+_I32 = ir.IntType(32)
+_FLOATS_IR, _INTS_IR = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(_I32, LANES)
+
+
+class _VectorType(types.Type):
+    def __init__(self, lane: Any, layout: Any) -> None:
+        self.layout = layout
+        super().__init__(f"{lane}x{LANES}")
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _VectorType) -> None:
+        super().__init__(manager, kind, kind.layout)
+
+
+_FLOATS, _INTS = _VectorType(types.float32, _FLOATS_IR), _VectorType(types.int32, _INTS_IR)
+_VECTOR_OF = {types.float32: _FLOATS, types.int32: _INTS}
+
+
+def _emit(signature: Any, build: Callable[..., Any]) -> tuple[Any, Callable[..., Any]]:
+    """An intrinsic's result. `build` gets the IR builder and the arguments, with arrays as their data pointers."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        values = [
+            context.make_array(kind)(context, builder, value).data if isinstance(kind, types.Array) else value
+            for kind, value in zip(signature.args, arguments)
+        ]
+        return build(builder, *values)
+
+    return signature, generate
+
+
+def _call(builder: Any, name: str, returns: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(returns, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+def _address(builder: Any, data: Any, index: Any, layout: Any) -> Any:
+    return builder.bitcast(builder.gep(data, [index], inbounds=True), layout.as_pointer())
+
+
+def _lanes(*numbers: int) -> Any:
+    return ir.VectorType(_I32, len(numbers))(list(numbers))
+
+
+@intrinsic
+def load(_: Any, array: Any, index: Any) -> Any:
+    kind = _VECTOR_OF[array.dtype]
+    return _emit(kind(array, types.intp), lambda b, data, at: b.load(_address(b, data, at, kind.layout), align=4))
+
+
+@intrinsic
+def item(_: Any, array: Any, index: Any) -> Any:
+    """One element, without the test for a negative index."""
+    return _emit(array.dtype(array, types.intp), lambda b, data, at: b.load(b.gep(data, [at], inbounds=True)))
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    def build(b: Any, data: Any, at: Any, value: Any) -> None:
+        b.store(value, _address(b, data, at, value.type), align=4)
+
+    return _emit(types.void(array, types.intp, vector), build)
+
+
+@intrinsic
+def store_transposed(_: Any, out: Any, at: Any, out_step: Any, array: Any, index: Any, step: Any, count: Any) -> Any:
+    """A square of LANES vectors, `step` apart, transposed. Past `count`, the last vector is read again."""
+
+    def build(b: Any, out: Any, at: Any, out_step: Any, data: Any, index: Any, step: Any, count: Any) -> None:
+        last = b.sub(count, count.type(1))
+        rows = [b.select(b.icmp_signed("<", last, last.type(k)), last, last.type(k)) for k in range(LANES)]
+        vectors = [b.load(_address(b, data, b.add(index, b.mul(row, step)), _FLOATS_IR), align=4) for row in rows]
+        half = LANES // 2
+        zips = [_lanes(*(start + k // 2 + k % 2 * LANES for k in range(LANES))) for start in (0, half)]
+        for _ in range(LANES.bit_length() - 1):  # as many perfect shuffles as an index has bits
+            vectors = [b.shuffle_vector(vectors[k], vectors[k + half], order) for k in range(half) for order in zips]
+        for k, vector in enumerate(vectors):
+            b.store(vector, _address(b, out, b.add(at, b.mul(at.type(k), out_step)), _FLOATS_IR), align=4)
+
+    return _emit(types.void(out, types.intp, types.intp, array, types.intp, types.intp, types.intp), build)
+
+
+@intrinsic
+def splat(_: Any, scalar: Any) -> Any:
+    lane = types.float32 if isinstance(scalar, types.Float) else types.int32
+    empty = _VECTOR_OF[lane].layout(ir.Undefined)
+    return _emit(
+        _VECTOR_OF[lane](lane),
+        lambda b, value: b.shuffle_vector(b.insert_element(empty, value, _I32(0)), empty, _lanes(*[0] * LANES)),
+    )
+
+
+@intrinsic
+def lane_numbers(_: Any) -> Any:
+    return _emit(_FLOATS(), lambda b: _FLOATS_IR([float(lane) for lane in range(LANES)]))
+
+
+@intrinsic
+def clamp(_: Any, vector: Any, low: Any, high: Any) -> Any:
+    """NaN becomes `low`."""
+
+    def build(b: Any, value: Any, low: Any, high: Any) -> Any:
+        value = b.select(b.fcmp_ordered(">", value, low), value, low)
+        return b.select(b.fcmp_ordered("<", value, high), value, high)
+
+    return _emit(_FLOATS(vector, low, high), build)
+
+
+@intrinsic
+def floor(_: Any, vector: Any) -> Any:
+    return _emit(_FLOATS(vector), lambda b, value: _call(b, f"llvm.floor.v{LANES}f32", _FLOATS_IR, value))
+
+
+@intrinsic
+def whole(_: Any, vector: Any) -> Any:
+    """Rounds towards zero."""
+    return _emit(_INTS(vector), lambda b, value: b.fptosi(value, _INTS_IR))
+
+
+@intrinsic
+def fraction(_: Any, vector: Any) -> Any:
+    """What `whole` drops."""
+
+    def build(b: Any, value: Any) -> Any:
+        if PATH != "avx512":
+            return b.fsub(value, b.sitofp(b.fptosi(value, _INTS_IR), _FLOATS_IR))
+        toward_zero, every_lane, current_mode = _I32(11), ir.IntType(16)(-1), _I32(4)
+        name = "llvm.x86.avx512.mask.reduce.ps.512"
+        return _call(b, name, _FLOATS_IR, value, toward_zero, value, every_lane, current_mode)
+
+    return _emit(_FLOATS(vector), build)
+
+
+@intrinsic
+def blend_half(_: Any, array: Any, index: Any, other_index: Any, share: Any, other_share: Any) -> Any:
+    """load(index) share + load(other_index) other_share, in the lower half of the lanes only."""
+    half = ir.VectorType(ir.FloatType(), LANES // 2)
+
+    def build(b: Any, data: Any, at: Any, other_at: Any, share: Any, other_share: Any) -> Any:
+        terms = [
+            b.fmul(
+                b.load(_address(b, data, place, half), align=4),
+                b.shuffle_vector(factor, factor, _lanes(*range(LANES // 2))),
+                flags=["contract"],
+            )
+            for place, factor in ((at, share), (other_at, other_share))
+        ]
+        return b.shuffle_vector(b.fadd(*terms, flags=["contract"]), half(ir.Undefined), _lanes(*range(LANES)))
+
+    return _emit(_FLOATS(array, types.intp, types.intp, share, other_share), build)
+
+
+@intrinsic
+def pick(_: Any, vector: Any, index: Any) -> Any:
+    """Lane i gets vector[index[i] % LANES]."""
+    name = "llvm.x86.avx512.permvar.sf.512" if PATH == "avx512" else "llvm.x86.avx2.permps"
+    return _emit(_FLOATS(vector, index), lambda b, *values: _call(b, name, _FLOATS_IR, *values))
+
+
+@intrinsic
+def _pick_two_avx512(_: Any, low: Any, high: Any, index: Any) -> Any:
+    name = "llvm.x86.avx512.vpermi2var.ps.512"
+    return _emit(_FLOATS(low, high, index), lambda b, low, high, at: _call(b, name, _FLOATS_IR, low, at, high))
+
+
+@intrinsic
+def from_lane(_: Any, index: Any, bound: Any, below: Any, above: Any) -> Any:
+    """`below` where index < bound, and else `above`."""
+    return _emit(
+        _FLOATS(index, bound, below, above),
+        lambda b, at, bound, below, above: b.select(b.icmp_signed("<", at, bound), below, above),
+    )
+
+
+@helper
+def _pick_two_avx2(low: Vector, high: Vector, index: Vector) -> Vector:
+    return from_lane(index, splat(LANES), pick(low, index), pick(high, index))
+
+
+pick_two = _pick_two_avx512 if PATH == "avx512" else _pick_two_avx2
+
+
+def _define(operation: Any, on_floats: str, on_ints: str) -> None:
+    @intrinsic
+    def apply(_: Any, one: Any, other: Any) -> Any:
+        if one == _INTS:
+            return _emit(one(one, other), lambda b, x, y: getattr(b, on_ints)(x, y))
+        return _emit(one(one, other), lambda b, x, y: getattr(b, on_floats)(x, y, flags=["contract"]))
+
+    @overload(operation, jit_options={"forceinline": True, "no_cpython_wrapper": True})
+    def _(one, other):  # type: ignore[no-untyped-def]  # Numba wants the annotations of the lambda
+        if isinstance(one, _VectorType) and one == other:
+            return lambda one, other: apply(one, other)
+
+
+_define(operator.add, "fadd", "add")
+_define(operator.sub, "fsub", "sub")
+_define(operator.mul, "fmul", "mul")
+_define(operator.truediv, "fdiv", "sdiv")

@@ -1,0 +1,81 @@
+"""Chooses a GPU's back-projector for a problem, and says how much memory it takes."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+from fdkcli.backends.base import Room
+from fdkcli.backends.cuda.driver import Gpu
+from fdkcli.backends.cuda.engine import CudaEngine, device_errors
+from fdkcli.backends.cuda.footprint import MOST_VIEWS, tile_for
+from fdkcli.backends.cuda.layout import Layout
+from fdkcli.backends.cuda.ramp import GROUP
+from fdkcli.backends.cuda.runtime import SIMULATED, cuda
+from fdkcli.errors import ConfigError
+from fdkcli.problem import Problem
+
+FEWEST_VIEWS_FOR_HALF = 90  # with fewer, rounding errors have too little to average over
+CHUNK_BYTES = 2**25  # of pinned memory, which is slow to get
+CONTEXT_BYTES = 600_000_000  # that the driver takes on the largest cards, for itself and the kernels
+
+
+@dataclass(frozen=True)
+class CudaBackend:
+    index: int
+    gpu: Gpu
+    threads: int
+    wanted_kernel: str = "auto"
+    batch: int = MOST_VIEWS
+
+    slice_multiple = 32
+    resident_bytes = 800_000_000
+
+    @property
+    def device(self) -> str:
+        return f"cuda:{self.index}"
+
+    @property
+    def description(self) -> str:
+        return self.gpu.name
+
+    def kernel(self, problem: Problem) -> str:
+        return _layout(self, problem).kernel
+
+    def batches(self, problem: Problem, stored_rows: int) -> list[tuple[int, int]]:
+        layout = _layout(self, problem)
+        most = min(self.batch, layout.most_views(), problem.view_count + -problem.view_count % GROUP)
+        view_bytes = stored_rows * problem.stored_columns * problem.dtype.itemsize
+        chunk = GROUP * 2 ** int(math.log2(min(max(CHUNK_BYTES / view_bytes / GROUP, 1), 16)))
+        pairs = [(chunk, most), (min(chunk, 8), min(most, 32)), (GROUP, GROUP)]
+        return [(min(chunk, batch), batch - batch % min(chunk, batch)) for chunk, batch in pairs]
+
+    def needs(self, problem: Problem, room: Room) -> tuple[int, int]:
+        return 12 * problem.calibration.dark.size, _layout(self, problem).device_bytes(room) + CONTEXT_BYTES
+
+    def free_device_bytes(self) -> int:
+        """With the context's share, since `needs` counts that."""
+        if SIMULATED:
+            return self.gpu.memory_bytes
+        with device_errors(self.device), cuda.gpus[self.index]:
+            context = cuda.current_context()
+            context.deallocations.clear()
+            return int(0.95 * context.get_memory_info().free) + CONTEXT_BYTES // 2
+
+    def engine(self, problem: Problem, room: Room) -> CudaEngine:
+        return CudaEngine(self.index, _layout(self, problem), room, asynchronous=self.gpu.capability >= (8, 0))
+
+
+@lru_cache(1)
+def _layout(backend: CudaBackend, problem: Problem) -> Layout:
+    kernel, tile = backend.wanted_kernel, tile_for(problem)
+    if kernel == "auto":
+        # Float16's error follows the filtered values, and is judged against the volume's range.
+        # A region inside the object can have almost none.
+        whole = min(n * side for n, side in zip(problem.grid.size[:2], problem.grid.voxel_size_mm))
+        precise_enough = problem.view_count >= FEWEST_VIEWS_FOR_HALF and whole >= 1.5 * problem.field.radius_mm
+        kernel = "plain" if not tile else "tile16" if precise_enough and backend.gpu.capability >= (7, 0) else "tile32"
+    if kernel.startswith("tile") and not tile:
+        raise ConfigError(f"--kernel {kernel} cannot do voxels this coarse or this near the source. Use --kernel auto.")
+    if kernel == "tile16" and backend.gpu.capability < (5, 3):
+        raise ConfigError(f"--kernel tile16 needs float16 arithmetic, which {backend.gpu.name} lacks. Use tile32.")
+    return Layout(problem, kernel, tile if kernel.startswith("tile") else None)

@@ -1,0 +1,268 @@
+"""The arithmetic of one pixel, shared by the CPU and the GPU. Each back end has its own loops.
+
+Everything stays in float32: on a GPU a bare float literal, or an integer times a float, would be float64.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numba.extending import register_jitable
+from numpy import float32
+
+from fdkcli.arrays import Floats
+from fdkcli.problem import REPAIR_REACH, Problem, Slab
+from fdkcli.weights import WINDOW_SAMPLES
+
+shared = register_jitable(forceinline=True, error_model="numpy")
+ZERO, HALF, ONE, TWO, INFINITY = (float32(value) for value in (0, 0.5, 1, 2, np.inf))
+DARK, FLAT, FLAT_CHANGE = range(3)
+EDGE_SAMPLES = 3  # of an edge's value. Its slope takes more
+
+
+class Band(NamedTuple):
+    """Where a slab's rows lie at each step, and the settings of those steps."""
+
+    stored_first: int
+    take_log: bool
+    floor: float32
+    crop_row: int  # of the band's first binned row, within the stored band
+    crop_column: int
+    binning: int
+    spot_threshold: float32
+    binned_first: int
+    upright_first: int
+    upright_rows: int
+    image_first: int  # the upright row that the first row of the image to weigh stands for
+    resampled: bool
+    real_columns: int
+    line_start: int
+    axis_column: float32
+    midplane_row: float32
+    row_slope: float32
+    slope_samples: int
+    air_threshold: float32
+    extend: bool
+    object_reach: float32
+    longest_extension: float32
+    left_matters: bool
+    right_matters: bool
+
+
+def band_of(problem: Problem, slab: Slab) -> Band:
+    detector, calibration = problem.detector, problem.calibration
+    longest = problem.line_start if problem.object_reach_px else len(problem.filtered_columns) // 2
+    return Band(
+        stored_first=slab.stored_rows.start,
+        take_log=bool(calibration.take_log),
+        floor=float32(calibration.floor),
+        crop_row=problem.crop_rows.start + slab.binned_rows.start * problem.binning - slab.stored_rows.start,
+        crop_column=problem.crop_columns.start,
+        binning=problem.binning,
+        spot_threshold=float32(problem.spot_threshold),
+        binned_first=slab.binned_rows.start,
+        upright_first=slab.rows.start,
+        upright_rows=detector.rows,
+        image_first=slab.rows.start if detector.resampled else slab.binned_rows.start,
+        resampled=detector.resampled,
+        real_columns=detector.real.columns,
+        line_start=problem.line_start,
+        axis_column=float32(detector.axis_column),
+        midplane_row=float32(detector.midplane_row),
+        row_slope=float32(1 / detector.focal_rows),
+        slope_samples=int(np.clip(detector.columns // 10, 6, 48)),
+        air_threshold=float32(calibration.air_threshold),
+        extend=problem.extend,
+        object_reach=float32(problem.object_reach_px),
+        longest_extension=float32(min(longest, problem.line_start)),
+        left_matters=not problem.weights.tapered[0],
+        right_matters=not problem.weights.tapered[1],
+    )
+
+
+class Tables(NamedTuple):
+    """A problem's arrays as the kernels take them: contiguous float32."""
+
+    maps: Floats  # [DARK | FLAT | FLAT_CHANGE, row, column]
+    drift: Floats  # [view, blend | shift]
+    hardening: Floats
+    to_real: Floats  # [view, 9]
+    by_view: Floats
+    by_column: Floats
+    window: Floats
+    spectrum: Floats
+    twiddles: Floats
+
+
+def tables_of(problem: Problem, twiddles: Floats) -> Tables:
+    calibration, weights = problem.calibration, problem.weights
+    arrays = (
+        [calibration.dark, calibration.flat, calibration.flat_change],
+        np.stack([calibration.blend, calibration.shift], axis=1),
+        problem.hardening,
+        problem.detector.to_real.reshape(-1, 9),
+        weights.by_view,
+        weights.by_column,
+        weights.window,
+        problem.spectrum,
+        twiddles,
+    )
+    return Tables(*(np.ascontiguousarray(array, float32) for array in arrays))
+
+
+@shared
+def is_finite(value: float32) -> bool:
+    return bool(abs(value) < INFINITY)
+
+
+@shared
+def _good_pixel(image: Floats, row: int, column: int, down: int, across: int) -> tuple[float32, int]:
+    """The nearest finite pixel in one direction, and its distance: 0 if there is none."""
+    for distance in range(1, REPAIR_REACH + 1):
+        r, c = row + down * distance, column + across * distance
+        if 0 <= r < image.shape[0] and 0 <= c < image.shape[1] and is_finite(image[r, c]):
+            return image[r, c], distance
+    return ZERO, 0
+
+
+@shared
+def repaired(image: Floats, row: int, column: int) -> float32:
+    """Interpolates along the direction in which the image changes least, so that edges stay sharp."""
+    value, least = ZERO, INFINITY
+    for direction in range(4):
+        down, across = int(direction != 1), (0, 1, 1, -1)[direction]
+        one, ahead = _good_pixel(image, row, column, down, across)
+        other, behind = _good_pixel(image, row, column, -down, -across)
+        if ahead and behind and abs(one - other) < least:
+            least = abs(one - other)
+            value = one + (other - one) * float32(ahead) / float32(ahead + behind)
+        elif (ahead or behind) and least == INFINITY and value == ZERO:
+            value = one + other
+    return value
+
+
+@shared
+def is_spot(image: Floats, row: int, column: int, threshold: float32) -> bool:
+    """Brighter than all its neighbours but one. A crack has a bright neighbour at either end, and stays."""
+    neighbours, alike = 0, 0
+    limit = image[row, column] + threshold
+    for r in range(max(row - 1, 0), min(row + 2, image.shape[0])):
+        for c in range(max(column - 1, 0), min(column + 2, image.shape[1])):
+            neighbours += is_finite(image[r, c])
+            alike += image[r, c] <= limit
+    return neighbours > 2 and alike <= (2 if neighbours == 9 else 1)  # both counts include the pixel itself
+
+
+@shared
+def hardened(p: float32, coefficients: Floats) -> float32:
+    total = ZERO
+    for power in range(len(coefficients) - 1, -1, -1):
+        total = (total + coefficients[power]) * p
+    return total
+
+
+@shared
+def real_place(to_real: Floats, column: float32, row: float32) -> tuple[float32, float32]:
+    scale = ONE / (to_real[6] * column + (to_real[7] * row + to_real[8]))
+    return (
+        (to_real[0] * column + (to_real[1] * row + to_real[2])) * scale,
+        (to_real[3] * column + (to_real[4] * row + to_real[5])) * scale,
+    )
+
+
+@shared
+def bilinear(image: Floats, first_row: int, column: float32, row: float32) -> float32:
+    """Past an edge of the image, the edge's value."""
+    last_row, last_column = image.shape[0] - 1, image.shape[1] - 1
+    row = min(max(row, float32(first_row)), float32(first_row + last_row))
+    column = min(max(column, ZERO), float32(last_column))
+    top, left = np.int32(row), np.int32(column)
+    down, across = row - float32(top), column - float32(left)
+    r, c = np.uint32(top - first_row), np.uint32(left)
+    below, right = np.uint32(min(r + 1, last_row)), np.uint32(min(c + 1, last_column))
+    upper = image[r, c] + across * (image[r, right] - image[r, c])
+    lower = image[below, c] + across * (image[below, right] - image[below, c])
+    return upper + down * (lower - upper)
+
+
+@shared
+def measured_columns(to_real: Floats, row: int, columns: int, band: Band) -> tuple[int, int]:
+    """The first and last column of an upright row that lie on the real detector."""
+    if not band.resampled:
+        return 0, columns - 1
+    across, scale = to_real[1] * float32(row) + to_real[2], to_real[7] * float32(row) + to_real[8]
+    near, far = -HALF, float32(band.real_columns) - HALF
+    one = (near * scale - across) / (to_real[0] - near * to_real[6])
+    other = (far * scale - across) / (to_real[0] - far * to_real[6])
+    first = min(max(int(min(one, other) + ONE), 0), columns - 1)
+    return first, min(max(int(max(one, other)), first), columns - 1)
+
+
+@shared
+def _lever(edge: int, band: Band) -> float32:
+    return HALF / max(abs(float32(edge) - band.axis_column), float32(2 * band.slope_samples))
+
+
+@shared
+def fit_edge(row: Floats, edge: int, other_edge: int, band: Band) -> tuple[float32, float32]:
+    """How a cut-off row goes on: its value at the edge, and a measure of the way left to air.
+
+    For a cylinder on the axis, p² falls linearly with the squared distance from the axis. That line is fitted
+    by least squares, and taken through the outermost few pixels so that it leaves no step.
+    """
+    gate = min(row[edge] / band.air_threshold - ONE, ONE)
+    if not gate > ZERO:
+        return ZERO, ONE
+    inward, lever = 1 if other_edge > edge else -1, _lever(edge, band)
+    count = min(band.slope_samples, abs(other_edge - edge) + 1)
+    sum_x = sum_q = sum_xx = sum_xq = edge_x = edge_q = ZERO
+    for step in range(count):
+        x, q = float32(step) * (ONE - float32(step) * lever), max(row[edge + inward * step], ZERO)
+        q *= q
+        sum_x, sum_q, sum_xx, sum_xq = sum_x + x, sum_q + q, sum_xx + x * x, sum_xq + x * q
+        if step < EDGE_SAMPLES:
+            edge_x, edge_q = sum_x / float32(step + 1), sum_q / float32(step + 1)
+    fall = max(float32(count) * sum_xq - sum_x * sum_q, ZERO) / max(float32(count) * sum_xx - sum_x * sum_x, ONE)
+    square = min(max(edge_q - fall * edge_x, HALF * HALF * edge_q), TWO * TWO * row[edge] * row[edge])
+    length = band.longest_extension
+    if band.object_reach > ZERO:
+        length = min(max(band.object_reach - abs(float32(edge) - band.axis_column), ONE), length)
+    room = length * (ONE + length * lever)
+    if band.object_reach == ZERO and fall * room > square:
+        room = max(square / fall, HALF)
+    return gate * float32(math.sqrt(square)), room
+
+
+@shared
+def is_cut_off(left: float32, right: float32, band: Band) -> bool:
+    """From the two edges' fitted values."""
+    return bool(
+        (band.left_matters and left > band.air_threshold) or (band.right_matters and right > band.air_threshold)
+    )
+
+
+@shared
+def extension(column: int, edge: int, value: float32, room: float32, band: Band) -> float32:
+    past = float32(abs(column - edge))
+    return value * float32(math.sqrt(max(ONE - past * (ONE + past * _lever(edge, band)) / room, ZERO)))
+
+
+@shared
+def _angle_window(window: Floats, angle: float32) -> float32:
+    sample = np.int32(angle)
+    low, high = window[sample & (WINDOW_SAMPLES - 1)], window[(sample + 1) & (WINDOW_SAMPLES - 1)]
+    return low + (angle - float32(sample)) * (high - low)
+
+
+@shared
+def ray_weight(by_view: Floats, by_column: Floats, window: Floats, place: int) -> float32:
+    """See weights.py. `by_view` is one view's entry, and `place` is in a line."""
+    own = _angle_window(window, by_view[0]) * by_column[2, place]
+    opposite = _angle_window(window, by_view[0] + by_column[1, place]) * by_column[3, place]
+    return (by_view[1] + by_view[2] * by_column[0, place]) * own / max(own + opposite, float32(1e-30))
+
+
+@shared
+def cosine(slope_across: float32, row: int, band: Band) -> float32:
+    slope_down = (float32(row) - band.midplane_row) * band.row_slope
+    return ONE / float32(math.sqrt(ONE + slope_down * slope_down + slope_across * slope_across))

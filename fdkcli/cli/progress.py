@@ -1,0 +1,55 @@
+"""Progress on stderr: a bar on a terminal, and a few plain lines for a log."""
+
+import sys
+import time
+from typing import Any, Self
+
+import click
+
+LINES = 4  # off a terminal
+
+
+class Display:
+    def __init__(self, name: str, quiet: bool = False, label: bool = False) -> None:
+        """With `label`, every line starts with the name, since a batch has several."""
+        self._name, self._quiet, self._prefix = name, quiet, f"{name}: " * label
+        self._bar: Any = None
+        self._first: tuple[float, float] | None = None
+        self._lines = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar:
+            self._bar.close()
+
+    def note(self, message: str) -> None:
+        if not self._quiet:
+            self._say(message)
+
+    def warning(self, message: str) -> None:
+        self._say(f"Warning: {message}")
+
+    def progress(self, share: float) -> None:
+        if self._quiet:
+            return
+        started, first_share = self._first = self._first or (time.monotonic(), share)
+        if sys.stderr.isatty():
+            if self._bar is None:
+                from tqdm import tqdm
+
+                layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left"
+                self._bar = tqdm(
+                    total=1, initial=share, desc=self._name, bar_format=layout, leave=False, smoothing=0.05
+                )
+            self._bar.update(share - self._bar.n)
+        elif first_share < share < 1 and int(share * LINES) > self._lines:
+            self._lines = int(share * LINES)
+            left = (time.monotonic() - started) * (1 - share) / (share - first_share)
+            self._say(f"{share:.0%} done, about {left:.0f} s left")
+
+    def _say(self, message: str) -> None:
+        if self._bar:
+            self._bar.clear()
+        click.echo(self._prefix + message, err=True)

@@ -1,0 +1,1 @@
+"""From a scan to a finished folder, a slab at a time."""

@@ -1,0 +1,176 @@
+"""Computes slabs with reading, computing and writing all under way at once.
+
+The calling thread drives the engine. Readers fill a ring of buffers ahead of it, and writers empty a finished
+slab behind it, so the buffers bound every queue. The first failure anywhere ends all of it.
+"""
+
+import gc
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import closing
+from queue import SimpleQueue
+from typing import Any, Protocol
+
+import numpy as np
+
+from fdkcli.arrays import Array, Floats
+from fdkcli.backends.base import Backend, Engine
+from fdkcli.errors import ResourceError
+from fdkcli.pipeline.job import Job
+from fdkcli.pipeline.plan import Plan, Planner
+from fdkcli.problem import Slab
+from fdkcli.workers import Workers
+
+Progress = Callable[[float], None]  # hears how many slices' worth of work was just done
+_TASK_BYTES = 2**19  # a thread reads at least this much at a go
+
+
+class Sink(Protocol):
+    def write(self, first_slice: int, block: Floats) -> None:
+        """Called from many threads. The block is reused afterwards."""
+
+    def commit(self, slab: Slab, tally: Array) -> None:
+        """All of the slab has been written."""
+
+    def missing(self) -> list[range]:
+        """The slices that are still to be committed."""
+
+
+def stream(planner: Planner, plan: Plan, sink: Sink, progress: Progress = lambda _: None) -> dict[str, float]:
+    """Returns the seconds that each stage was busy. Where memory runs out, goes on with smaller slabs."""
+    while True:
+        try:
+            return _stream(planner.job, planner.backend, plan, sink, progress)
+        except MemoryError:
+            missing = sink.missing()
+        gc.collect()  # the failed attempt's arrays hang in its traceback
+        if not missing:
+            return {}
+        if not (smaller := planner.smaller(plan, missing)):
+            raise ResourceError(
+                f"{planner.backend.device} ran out of memory even with the smallest slabs. "
+                "Close other programs, or lessen the job with input.binning or volume.size."
+            )
+        plan = smaller
+
+
+def _stream(job: Job, backend: Backend, plan: Plan, sink: Sink, progress: Progress) -> dict[str, float]:
+    with closing(backend.engine(job.problem, plan.room)) as engine:
+        flow = _Flow(job, plan, engine, sink)
+        with (
+            ThreadPoolExecutor(1) as committer,
+            Workers(backend.threads, plan.readers) as readers,
+            Workers(backend.threads, plan.writers) as writers,
+        ):
+            try:
+                flow.run(readers, writers, committer, progress)
+            except BaseException as error:
+                flow.fail(error)
+                raise
+        reading, writing = flow.busy["reading"] / plan.readers, flow.busy["writing"] / plan.writers
+        return {"reading": reading, **engine.seconds, "writing": writing}
+
+
+class _Flow:
+    def __init__(self, job: Job, plan: Plan, engine: Engine, sink: Sink) -> None:
+        self.busy = {"reading": 0.0, "writing": 0.0}
+        self._job, self._plan, self._engine, self._sink = job, plan, engine, sink
+        self._failure: Future[None] = Future()
+        self._lock = threading.Lock()
+        self._blocks: SimpleQueue[Array] = SimpleQueue()
+
+    def fail(self, error: BaseException) -> None:
+        with self._lock:
+            if not self._failure.done():
+                self._failure.set_exception(error)
+
+    def run(self, readers: Workers, writers: Workers, committer: ThreadPoolExecutor, progress: Progress) -> None:
+        plan, engine, views = self._plan, self._engine, len(self._job.frames)
+        chunks = self._read_ahead(readers)
+        writes: deque[list[Future[Any]]] = deque([[]] * plan.room.slots)
+        commits = []
+        for number, slab in enumerate(plan.slabs):
+            slot = number % plan.room.slots
+            self._await(writes.popleft())
+            engine.begin(slab, slot)
+            for first in range(0, views, plan.room.chunk):
+                stored = next(chunks)
+                engine.add(first, stored)
+                progress(len(slab.slices) * len(stored) / views)
+            tally = engine.end()
+            starts = slab.slices[:: plan.block]
+            writes.append([writers.submit(self._task, "writing", self._write, slab, slot, start) for start in starts])
+            commits.append(committer.submit(self._commit, writes[-1], slab, tally))
+        self._await(commits)
+
+    def _read_ahead(self, readers: Workers) -> Iterator[Array]:
+        """Each chunk in turn. Its buffer is filled again once the next is asked for."""
+        plan, frames = self._plan, self._job.frames
+        view_bytes = plan.room.stored_rows * frames.columns * frames.dtype.itemsize
+        filling: deque[tuple[Array, Array, list[Future[Any]]]] = deque()
+        for slab in plan.slabs:
+            for first in range(0, len(frames), plan.room.chunk):
+                if len(filling) < plan.read_buffers:
+                    buffer = self._engine.host_buffer(plan.room.chunk * view_bytes).view(frames.dtype)
+                else:
+                    buffer, stored, reads = filling.popleft()
+                    self._await(reads)
+                    yield stored
+                shape = min(plan.room.chunk, len(frames) - first), len(slab.stored_rows), frames.columns
+                stored, step = buffer[: math.prod(shape)].reshape(shape), math.ceil(_TASK_BYTES / view_bytes)
+                reads = [
+                    readers.submit(self._task, "reading", self._read, first + k, slab, stored[k : k + step])
+                    for k in range(0, len(stored), step)
+                ]
+                filling.append((buffer, stored, reads))
+        for _, stored, reads in filling:
+            self._await(reads)
+            yield stored
+
+    def _read(self, first_view: int, slab: Slab, out: Array) -> None:
+        for view, image in enumerate(out, first_view):
+            self._job.frames.read(view, slab.stored_rows, image)
+
+    def _write(self, slab: Slab, slot: int, start: int) -> None:
+        shape = self._plan.block, *self._job.grid.shape[1:]
+        with self._lock:  # at most one for each writer is ever made
+            spare = None if self._blocks.empty() else self._blocks.get()
+        buffer = (
+            self._engine.host_buffer(4 * math.prod(shape)).view(np.float32).reshape(shape) if spare is None else spare
+        )
+        block = buffer[: slab.slices.stop - start]
+        self._engine.fetch(slot, start, block)
+        self._sink.write(start, block)
+        self._blocks.put(buffer)
+
+    def _commit(self, writes: list[Future[Any]], slab: Slab, tally: Array) -> None:
+        """A slab that was written whole is kept, even where something else has failed since."""
+        try:
+            if all(write.result() for write in writes):
+                self._sink.commit(slab, tally)
+        except BaseException as error:
+            self.fail(error)
+
+    def _task(self, stage: str, work: Callable[..., None], *arguments: Any) -> bool:
+        if self._failure.done():
+            return False
+        start = time.perf_counter()
+        try:
+            work(*arguments)
+        except BaseException as error:
+            self.fail(error)
+            return False
+        with self._lock:
+            self.busy[stage] += time.perf_counter() - start
+        return True
+
+    def _await(self, futures: list[Future[Any]]) -> None:
+        for future in futures:
+            while not future.done() and not self._failure.done():
+                wait([future, self._failure], 0.2, FIRST_COMPLETED)  # on Windows only a timed wait lets Ctrl-C in
+        if self._failure.done():
+            self._failure.result()

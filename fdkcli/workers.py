@@ -1,0 +1,43 @@
+"""Thread pools that together keep to the user's number of cores."""
+
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+from typing import Any
+
+import psutil
+
+
+def core_count() -> int:
+    """The cores that this process may use, which a batch system may have limited."""
+    process = psutil.Process()
+    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count() or 1
+
+
+@cache
+def _gate(threads: int) -> AbstractContextManager[Any]:
+    # With every core allowed there is nothing to hold back, and waiting for a disk should not idle one.
+    return threading.Semaphore(threads) if threads < core_count() else nullcontext()
+
+
+class Workers(ThreadPoolExecutor):
+    """At most `threads` tasks run at once, in all pools with that limit. A task must not wait for a later one."""
+
+    def __init__(self, threads: int, most: int | None = None) -> None:
+        super().__init__(min(threads, most or threads))
+        self._gate = _gate(threads)
+
+    def submit(self, task: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Future[Any]:
+        def gated() -> Any:
+            with self._gate:
+                return task(*arguments, **keywords)
+
+        return super().submit(gated)
+
+    def run(self, task: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+        return list(self.map(task, items))
+
+    def __exit__(self, *_: object) -> None:  # type: ignore[override]
+        self.shutdown(cancel_futures=True)

@@ -1,0 +1,92 @@
+"""Reconstructs simulated scans in memory, and holds the results to the project's accuracy bounds."""
+
+import numpy as np
+from scans import body_with_beads
+
+from fdkcli.backends.choose import open_backend
+from fdkcli.config.load import validate
+from fdkcli.corrections.calibrate import calibrate
+from fdkcli.phantom import project
+from fdkcli.pipeline.job import make_job
+from fdkcli.pipeline.memory import reconstruct_in_memory
+from fdkcli.readers.frames import ArrayStack, Frames
+from fdkcli.readers.scan import Scan, chosen_views
+
+# 80 columns span a fan of 18°.
+RIG = {"source_to_axis_mm": 100.0, "source_to_detector_mm": 252.55, "pixel_size_mm": 1.0}
+CIRCLE = np.arange(360.0)
+
+
+def scan_of(images, geometry=None, angles=CIRCLE, vectors=None, **sections):
+    """`angles` is a list of degrees, or the keys of [angles]."""
+    tables = {"geometry": RIG | (geometry or {}), **sections}
+    tables["input"] = {"projections": "memory", "values": "attenuation", **sections.get("input", {})}
+    table = vectors
+    if vectors is not None:
+        tables["geometry"] = {"vectors": "memory"}
+    elif isinstance(angles, dict):
+        tables["angles"] = angles
+    else:
+        tables["angles"], table = {"file": "memory"}, np.asarray(angles, float)
+    config = validate(tables, "test")
+    count, chosen = chosen_views(config, len(images))
+    return Scan(config=config, frames=Frames(ArrayStack(images), chosen), image_count=count, table=table)
+
+
+def job_of(images, *arguments, **keywords):
+    scan = scan_of(images, *arguments, **keywords)
+    return make_job(scan, calibrate(scan, 1, 2**30))
+
+
+def simulate(geometry=None, angles=CIRCLE, shape=(64, 80), count=None, bead_voxels=2.5, phantom=None, **sections):
+    """The job for exact views of a phantom (default: a body with beads that fills the field), and that phantom."""
+    blank = np.zeros((count or len(sections["vectors"] if "vectors" in sections else angles), *shape), np.float32)
+    if phantom is None:
+        empty = job_of(blank, geometry, angles, **sections)
+        bottom, top = empty.problem.field.heights_mm()
+        pixel = max(empty.problem.detector.pixel_at_axis_mm())
+        bead = bead_voxels * max(*empty.grid.voxel_size_mm, pixel)
+        phantom = body_with_beads(empty.coverage.radius_mm, 0.45 * min(top, -bottom), bead)
+    every_view = {key: value for key, value in sections.items() if key != "input"}
+    views = scan_of(blank, geometry, angles, **every_view).views()
+    return job_of(project(phantom, views), geometry, angles, **sections), phantom
+
+
+def volume_of(job, device="cpu", kernel="auto"):
+    return reconstruct_in_memory(job, open_backend(device, 2, kernel))
+
+
+def places(grid):
+    """x, y and z of every voxel, from the contract's formula."""
+    (nx, ny, nz), (dx, dy, dz), (cx, cy, cz) = grid.size, grid.voxel_size_mm, grid.center_mm
+    k, j, i = np.indices((nz, ny, nx))
+    return cx + (i - (nx - 1) / 2) * dx, cy - (j - (ny - 1) / 2) * dy, cz - (k - (nz - 1) / 2) * dz
+
+
+def errors(volume, job, phantom):
+    """The relative error of the interior's mean and of its worst voxel, and the beads' worst shift in voxels."""
+    body, *beads = phantom
+    grid, (x, y, z) = job.grid, places(job.grid)
+    pixel, voxel = max(job.problem.detector.pixel_at_axis_mm()), np.array(grid.voxel_size_mm)
+    to_ball = body.to_unit_ball()
+    rim = np.hypot(*(to_ball[k, 0] * (x - body.center_mm[0]) + to_ball[k, 1] * (y - body.center_mm[1]) for k in (0, 1)))
+    interior, shifts = (rim < 1 - 6 * pixel / min(body.radii_mm)) & (volume != 0), [0.0]
+    for bead in beads:
+        offsets = np.array([x, y, z]) - np.reshape(bead.center_mm, (3, 1, 1, 1))
+        # A bead's streaks and its cone-beam shadow are FDK's own, and stay within the rows that it falls on.
+        slant = abs(bead.center_mm[2]) * 2 * job.coverage.radius_mm / job.problem.detector.real.source_radius().min()
+        interior &= np.abs(offsets[2]) > bead.radii_mm[0] + 2 * pixel + slant
+        near = np.linalg.norm(offsets, axis=0) < bead.radii_mm[0] + 1.5 * max(pixel, *voxel)
+        excess = volume[near] - body.attenuation
+        # Voxels are point samples, so a coarse grid shifts the exact bead's centroid too.
+        exact = np.linalg.norm(offsets, axis=0)[near] < bead.radii_mm[0]
+        found = offsets[:, near] @ excess / excess.sum() / voxel
+        shifts.append(min(np.abs(found).max(), np.abs(found - offsets[:, near] @ exact / exact.sum() / voxel).max()))
+    assert interior.sum() > 200
+    relative = volume[interior] / body.attenuation - 1
+    return abs(relative.mean()), np.abs(relative).max(), max(shifts)
+
+
+def assert_right(volume, job, phantom):
+    mean, worst, shift = errors(volume, job, phantom)
+    assert mean < 0.002 and worst < 0.01 and shift < 1 / 8, (mean, worst, shift)
