@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from scans import AIR, DARK, SHARED, body_with_beads, counts, needs_shared, run_fdk, write_scan
 
 from fdkcli.config.load import load_config
+from fdkcli.geometry.grid import Grid
 from fdkcli.geometry.orbit import Orbit
 from fdkcli.phantom import project
 from fdkcli.readers.opening import open_scan
@@ -157,6 +158,38 @@ def test_the_config_describes_the_true_rays(tmp_path, maker, name):
     scan = open_scan(load_config(tmp_path / name, {"geometry.axis_offset_px": 3.3, "angles.direction": "cw"}))
     assert scan.warnings == ()
     np.testing.assert_allclose(scan.views().vectors(), truth.vectors()[:VIEWS], atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("maker", "offset", "sign"),
+    [
+        (nikon, 3.3, 1),
+        (skyscan, -2.6, 1),
+        (phoenix, 4.2, -1),
+        (tescan, -1.7, -1),
+        (tescan_closed, 2, 1),
+        (rx, -3.4, -1),
+    ],
+)
+def test_from_the_folder_to_the_right_volume(tmp_path, maker, offset, sign):
+    lay_out(tmp_path / "scan", maker, offset, sign)
+    assert run_fdk("init", tmp_path / "scan", "-o", tmp_path / "scan.toml").exit_code == 0
+    grid = Grid(size=(64, 64, 28), voxel_size_mm=(VOXEL,) * 3)
+    volume = ["volume.size=[64, 64, 28]", "volume.center_mm=[0, 0, 0]", f"volume.voxel_size_mm={VOXEL}"]
+    result = run_fdk("reconstruct", tmp_path / "scan.toml", "--device=cpu", *(f"--set={key}" for key in volume))
+    assert result.exit_code == 0, result.stderr
+    found = tifffile.imread(sorted((tmp_path / "scan_recon" / "slices").iterdir()))
+
+    z, y, x = np.meshgrid(*grid.axes()[::-1], indexing="ij")
+    places, body = np.stack([x, y, z], axis=-1), BODY[0].attenuation
+    interior = np.hypot(x, y) < 6
+    for bead in BODY[1:]:
+        distance = np.linalg.norm(places - bead.center_mm, axis=-1)
+        interior &= distance > 2
+        excess = (found - body)[distance < 1.5]
+        assert np.linalg.norm(excess @ places[distance < 1.5] / excess.sum() - bead.center_mm) < VOXEL / 8
+    assert found[interior].mean() == pytest.approx(body, rel=0.002)
+    assert np.abs(found[interior] / body - 1).max() < 0.05  # streaks from so few views
 
 
 @pytest.mark.parametrize("maker", [nikon, skyscan, phoenix, tescan, rx])

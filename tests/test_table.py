@@ -68,6 +68,7 @@ def test_a_lone_comma_is_read_in_the_one_way_that_fits(saved, text, angles):
         ("0\n1O\n20", "line 2: '1O'"),
         ("0\nnan\n20", "line 2"),
         ("view,angle\n0,NaN\n1,10.5\n2,21", "line 2"),
+        ("0\n#DIV/0!\n10", "line 2"),
         ("(10)\n0\n10", "line 1"),
         ("0\n1e999\n20", "line 2"),
         ("0\n1.5\n2,5\n3", "line 3"),
@@ -78,7 +79,7 @@ def test_a_lone_comma_is_read_in_the_one_way_that_fits(saved, text, angles):
         ("\n".join(map(str, np.linspace(0, 2 * np.pi, 90))), "radians"),
         ("0\n" * (limits.VIEWS + 1), "limit"),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_what_is_ambiguous_or_wrong_is_named(saved, text, message):
     with pytest.raises(DataError, match=message):

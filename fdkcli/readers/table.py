@@ -13,8 +13,8 @@ from fdkcli.errors import DataError
 from fdkcli.readers.text import read_lines
 
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
-_LIKE_A_NUMBER = re.compile(r"[-+(]?(\.?\d[\d.]*(e[-+]?\d+)?|nan|inf|infinity|n/?a)[-)]?", re.IGNORECASE)
-_COMMENT = re.compile(r"#|//|^\s*%")
+_LIKE_A_NUMBER = re.compile(r"[-+(]?(\.?\d[\d.]*(e[-+]?\d+)?|nan|inf|infinity|n/?a)[-)]?|#.*", re.IGNORECASE)
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A)|//|^\s*%")  # #DIV/0! is a spreadsheet's failed cell
 _NOISE = re.compile(r"(?<=\d) ?(°|deg\b)|:(?=\s)|[\"'\x1a\ufeff\u200b]")
 _LONGEST_LINE = 32 * limits.VIEWS
 

@@ -65,7 +65,7 @@ class TiffStack:
 
 
 def _read_into(out: Array, path: str, offset: int) -> None:
-    rest = out.data.cast("B")
+    rest = out.data.cast("B") if out.size else memoryview(b"")
     with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (this is the hot path)
         file.seek(offset)
         while rest:

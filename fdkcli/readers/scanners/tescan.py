@@ -118,10 +118,12 @@ def _last_repeats_first(paths: list[Path]) -> bool | None:
     except (DataError, IndexError):
         return None
     # Averaging rows lowers the noise and keeps the movement, which is sideways.
-    band = min(8, frames.rows)
+    band = min(max(8, frames.rows // 10), frames.rows)
     images = [image[: frames.rows // band * band].reshape(-1, band, frames.columns).mean(axis=1) for image in images]
     first, second, third, last = (image / max(image.mean(), 1e-9) for image in images)
     one_step, two_steps = np.var(first - second), np.var(first - third)
+    if np.var(last - first) < one_step / 2:
+        return True
     if not two_steps > 1.2 * one_step:
         return None
     return bool(np.var(last - second) < (one_step + two_steps) / 2 and np.var(last - first) < one_step)
