@@ -96,7 +96,7 @@ def _ripple(lines: Floats, strength: float, most_spike: float, ends: Ends, tasks
 
     def along(band: slice) -> Floats:
         rest = np.ascontiguousarray(lines[band])
-        pattern = _spikes(rest, 3 * deviation, strength * most_spike)
+        pattern = _spikes(rest, deviation, strength * most_spike)
         rest = rest - pattern
         for octave, (noise, margin) in enumerate(OCTAVES):
             smooth = _filter(rest, SMOOTH, 2**octave, ends)
@@ -108,7 +108,7 @@ def _ripple(lines: Floats, strength: float, most_spike: float, ends: Ends, tasks
     return tasks.by_bands(along, np.empty(lines.shape, np.float32))
 
 
-def _spikes(lines: Floats, least: float, most: float) -> Floats:
+def _spikes(lines: Floats, deviation: float, most: float) -> Floats:
     """Peaks and dips of one or two pixels, in surroundings that are smooth without them."""
     clean = _ranked(lines, 5, 3)
     for _ in range(2):  # a median is blind on a slope, so take the slope off
@@ -118,7 +118,7 @@ def _spikes(lines: Floats, least: float, most: float) -> Floats:
     size = np.abs(spike)
     # An edge of the object bends what is left, or leaves more than two pixels over.
     roughness = np.maximum(_ranked(np.abs(_filter(clean, BEND, 1, "odd")), 7, 1) / 2, _ranked(size, 7, 3))
-    return np.where((size > 7 * roughness) & (size > least) & (size < most), spike, 0)
+    return np.where((size > 7 * (roughness - 0.75 * deviation)) & (size > 3 * deviation) & (size < most), spike, 0)
 
 
 def _filter(lines: Floats, taps: Array, step: int = 1, ends: Ends = "even") -> Floats:
