@@ -102,3 +102,11 @@ def test_a_mask_or_false_replaces_the_search():
     np.testing.assert_array_equal(marked(scan), expected | SCATTERED)
     with pytest.raises(DataError, match="invert"):
         calibrated(with_flats(images, corrections={"bad_pixels": 255 - mask}))
+
+
+def test_an_unlit_border_is_a_warning_until_it_is_cropped():
+    images = exposed(exact("body"))
+    flats = uniform(images, AIR + DARK)
+    images[:, :10] = flats[:, :10] = DARK
+    assert "15% of the pixels" in calibrated(with_flats(images, flats=flats)).warnings[0]
+    assert calibrated(with_flats(images, flats=flats, crop_rows=[10, 64])).warnings == ()

@@ -1,4 +1,4 @@
-"""Measures a scan's calibration. The result depends on neither threads and memory, nor crop, binning and geometry."""
+"""Measures a scan's calibration. The maps depend on neither threads and memory, nor crop, binning and geometry."""
 
 from dataclasses import replace
 
@@ -102,9 +102,13 @@ def _without_bad_pixels(scan: Scan, sample: Sample, calibration: Calibration, ta
     if search:
         bad |= faulty_pixels(sample, _marking(calibration, bad), tasks)
     calibration = _marking(calibration, bad)
-    if (share := calibration.bad_pixels / bad.size) == 1:
+    if calibration.bad_pixels == bad.size:
         raise DataError(f"{scan.config.input.projections} has no usable pixel. Check the files and input.values.")
-    if share > 0.05 and not scan.bad_pixels:
+    keys = scan.config.input
+    used = bad[
+        tuple(slice(span[0], span[1] + 1) if span else slice(None) for span in (keys.crop_rows, keys.crop_columns))
+    ]
+    if used.size and not scan.bad_pixels and (share := np.count_nonzero(used) / used.size) > 0.05:
         warning = (
             f"{share:.0%} of the pixels are dead or unlit, and wide gaps cannot be repaired. Check the flats and "
             "darks, or leave a shaded border out with input.crop_rows and crop_columns."
