@@ -17,7 +17,7 @@ def main(views_path: str, volume_path: str, to_axis: float, to_detector: float, 
     voxel = pixel * to_axis / to_detector
     orbit = rtk.ThreeDCircularProjectionGeometry.New()
     for angle in np.arange(count) * 360 / count:
-        orbit.AddProjection(to_axis, to_detector, -angle)
+        orbit.AddProjection(to_axis, to_detector, angle)
     # RTK turns about y, which points up as its rows do. Its z points at the source.
     stack = itk.image_from_array(np.ascontiguousarray(views[:, ::-1]))
     stack.SetSpacing([pixel, pixel, 1])
@@ -32,7 +32,7 @@ def main(views_path: str, volume_path: str, to_axis: float, to_detector: float, 
     start = time.perf_counter()
     fdk.Update()
     print(time.perf_counter() - start)
-    np.save(volume_path, itk.array_from_image(fdk.GetOutput()).transpose(1, 0, 2)[::-1])
+    np.save(volume_path, itk.array_from_image(fdk.GetOutput()).transpose(1, 0, 2)[:: -max(rows // 16, 1)])
 
 
 if __name__ == "__main__":

@@ -14,7 +14,8 @@ def cached(jit: Callable[..., Any], *variant: object, **options: Any) -> Callabl
     """
 
     def decorate(function: Callable[..., Any]) -> Any:
-        function.__qualname__ = "_".join(map(str, [function.__name__, *variant, _sources_digest()]))
+        digest = _sources_digest(Path(function.__code__.co_filename).parent)
+        function.__qualname__ = "_".join(map(str, [function.__name__, *variant, digest]))
         try:
             return jit(cache=True, **options)(function)
         except RuntimeError:  # neither the install nor the user's cache folder can be written
@@ -24,7 +25,7 @@ def cached(jit: Callable[..., Any], *variant: object, **options: Any) -> Callabl
 
 
 @cache
-def _sources_digest() -> str:
-    folder = Path(__file__).parent
-    sources = [*sorted(folder.rglob("*.py")), folder.parent / "problem.py", folder.parent / "weights.py"]
-    return f"{zlib.crc32(b''.join(path.read_bytes() for path in sources)):08x}"
+def _sources_digest(backend: Path) -> str:
+    shared = Path(__file__).parent
+    sources = [*backend.glob("*.py"), *shared.glob("*.py"), shared.parent / "problem.py", shared.parent / "weights.py"]
+    return f"{zlib.crc32(b''.join(path.read_bytes() for path in sorted(sources))):08x}"

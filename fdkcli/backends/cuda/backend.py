@@ -67,7 +67,9 @@ class CudaBackend:
 
 @lru_cache(1)
 def _layout(backend: CudaBackend, problem: Problem) -> Layout:
-    kernel, tile = backend.wanted_kernel, tile_for(problem)
+    # Turing has 64 KiB in all, and needs two blocks at once to hide their staging.
+    lean = tile_for(problem, 32 * 1024) if backend.gpu.capability == (7, 5) else None
+    kernel, tile = backend.wanted_kernel, lean or tile_for(problem)
     if kernel == "auto":
         # Float16's error follows the filtered values, and is judged against the volume's range.
         # A region inside the object can have almost none.

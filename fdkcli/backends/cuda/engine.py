@@ -78,6 +78,7 @@ class CudaEngine:
 
     def begin(self, slab: Slab, slot: int) -> None:
         self._slab, self._band, self._slot_starts[slot] = slab, band_of(self._problem, slab), slab.slices.start
+        self._slot = slot
         self._views.clear()
         with self._on_device():
             self._volume = _shaped(self._slots[slot], (len(slab.slices), *self._problem.grid.shape[1:]))
@@ -139,18 +140,18 @@ class CudaEngine:
     def _backproject(self, first: int, count: int) -> None:
         layout, slab, patch = self._layout, self._slab, self._layout.tile
         shape = layout.padded_shape(len(slab.rows))
-        views: Any = self._array("filtered", self._room.batch, *shape)
-        block, side, shared_bytes, arrays = general.PLAIN_BLOCK, general.PLAIN_BLOCK[0], 0, [self._matrices]
+        views = self._array("filtered", self._room.batch, *shape)
+        kernel: Any = general.backproject_voxels
+        arrays = [self._volume, self._spans, views, self._matrices]
+        block, side, shared_bytes = general.PLAIN_BLOCK, general.PLAIN_BLOCK[0], 0
         if patch:
             half = layout.kernel == "tile16"
-            kernel: Any = tile.tile_kernel(half, patch.run, patch.staged, patch.stride, self._asynchronous)
+            kernel = tile.tile_kernel(half, patch.run, patch.staged, patch.stride, self._asynchronous)
+            arrays = [self._slots[self._slot], self._spans, self._memory["filtered"], self._matrices, self._peaks]
             block, side, shared_bytes = tile.BLOCK, SIDE, patch.shared_bytes(count)
-            views, arrays = self._memory["filtered"], [self._matrices, self._peaks]
         elif self._texture:
             kernel, block, side = general.backproject_texture, general.TEXTURE_BLOCK, general.TEXTURE_BLOCK[0]
-            views = self._texture.filled(views, self._compute)
-        else:
-            kernel = general.backproject_voxels
+            arrays[2] = self._texture.filled(views, self._compute)
         nx, ny, _ = self._problem.grid.size
         layers = range(slab.slices.start // layout.run, math.ceil(slab.slices.stop / layout.run))
         at_once = max(layout.launch_updates // (self._slice_size * layout.run * count), 1)
@@ -162,7 +163,7 @@ class CudaEngine:
             )
             launch = tile.Launch._make([*map(np.int32, numbers), np.float32(patch.nearest if patch else 1)])
             grid = math.ceil(nx / side), math.ceil(ny / side), min(at_once, layers.stop - layer)
-            kernel[grid, block, self._compute, shared_bytes](self._volume, self._spans, views, *arrays, launch)
+            kernel[grid, block, self._compute, shared_bytes](*arrays, launch)
 
     def end(self) -> Array:
         with self._on_device():

@@ -32,7 +32,7 @@ class Tile:
         return ENTRY_BYTES * (views + -views % 4) + 4 * self.staged * self.height * self.stride
 
 
-def tile_for(problem: Problem) -> Tile | None:
+def tile_for(problem: Problem, shared_bytes: int = SHARED_BYTES) -> Tile | None:
     """None where only the general kernel is right."""
     detector, matrices, grid = problem.detector, problem.matrices, problem.grid
     # Tiles overhang the volume, and the field.
@@ -61,6 +61,6 @@ def tile_for(problem: Problem) -> Tile | None:
         extent = ((SIDE - 1) * spread(1, rows) + (run - 1) * matrices[:, 1, 2].max()) / nearest
         height = math.ceil(extent + 4 * MARGIN) + 2
         tile = Tile(run=run, staged=staged, width=width + -width % 4, height=height, nearest=nearest)
-        if height < 128 and tile.shared_bytes(MOST_VIEWS) <= SHARED_BYTES:
+        if height < 128 and tile.shared_bytes(MOST_VIEWS) <= shared_bytes:
             return tile
     return None

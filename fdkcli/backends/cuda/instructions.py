@@ -1,7 +1,7 @@
 """Single PTX instructions as device functions. The simulator runs the Python twin that each one decorates.
 
 An operand's kind is a letter: `r` a 32-bit integer, `f` a float, `h` two float16 that travel as a float's bits,
-`l` a 64-bit handle, `g` an array in global memory, and `s` the shared array, which only the twin needs.
+`l` a 64-bit integer, `g` an array in global memory, and `s` the shared array, which only the twin needs.
 Shared memory is addressed in bytes, so that an address costs one multiply-add.
 """
 
@@ -30,9 +30,9 @@ def _ptx(text: str, results: str, operands: str) -> Callable[[Callable[..., Any]
         layouts = [_REGISTERS[kind][1] for kind in results]
         returns = ir.LiteralStructType(layouts) if len(layouts) > 1 else layouts[0] if layouts else ir.VoidType()
         places = ["=" + _REGISTERS[kind][0] for kind in results] + [_REGISTERS[k][0] for k in operands if k != "s"]
-        # What touches shared memory must stay on its side of a barrier.
         function = ir.FunctionType(returns, [value.type for value in values])
-        result = builder.asm(function, text, ",".join(places), values, "s" in operands)
+        touches_memory = "s" in operands or "g" in operands  # and so must stay on its side of a barrier
+        result = builder.asm(function, text, ",".join(places), values, touches_memory)
         parts = [builder.extract_value(result, k) for k in range(len(results))] if len(results) > 1 else [result]
         parts = [builder.bitcast(part, _F32) if kind == "h" else part for kind, part in zip(results, parts)]
         return context.make_tuple(builder, signature.return_type, parts) if len(parts) > 1 else next(iter(parts), None)
@@ -129,6 +129,21 @@ def load_four(shared: Floats, address: int) -> tuple[float32, ...]:
 @_ptx("st.shared.v4.f32 [$0], {$1, $2, $3, $4};", "", "srffff")
 def store_four(shared: Floats, address: int, a: float32, b: float32, c: float32, d: float32) -> None:
     _words(shared, address, 4)[:] = a, b, c, d
+
+
+_ELEMENT = "{.reg .pred p; .reg .u64 a; setp.ne.s32 p, $%d, 0; mad.lo.s64 a, $%d, 4, $%d; %s}"
+
+
+@_ptx(_ELEMENT % (3, 2, 1, "mov.f32 $0, 0f00000000; @p ld.global.f32 $0, [a];"), "f", "glr")
+def load_if(array: Floats, index: int, wanted: int) -> float32:
+    """Or else 0. A branch round each of a thread's loads would cost registers and time."""
+    return array[index] if wanted else float32(0)
+
+
+@_ptx(_ELEMENT % (2, 1, 0, "@p st.global.f32 [a], $3;"), "", "glrf")
+def store_if(array: Floats, index: int, wanted: int, value: float32) -> None:
+    if wanted:
+        array[index] = value
 
 
 def _copy_four(shared: Floats, address: int, source: Floats, index: int, wanted: int) -> None:

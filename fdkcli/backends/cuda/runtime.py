@@ -10,14 +10,13 @@ from fdkcli.backends.caching import cached
 if not hasattr(np, "row_stack"):  # numba-cuda 0.30 needs this name, which NumPy 2.5 removed
     np.row_stack = np.vstack  # type: ignore[attr-defined, unused-ignore]
 
-from numba import config, cuda
+from numba import config, cuda, types
 
 SIMULATED = bool(config.ENABLE_CUDASIM)
 if SIMULATED:
-    intrinsic = types = None
+    intrinsic = None
     DriverError: type[Exception] = OSError
 else:
-    from numba.cuda import types  # type: ignore[no-redef]
     from numba.cuda.cudadrv.driver import CudaAPIError as DriverError  # type: ignore[no-redef]
     from numba.cuda.extending import intrinsic  # type: ignore[no-redef]
 

@@ -16,18 +16,19 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from numpy import float32, int32
+from numpy import float32, int32, uint32
 
 from fdkcli.arrays import Array, Floats
 from fdkcli.backends.cuda import instructions as ptx
 from fdkcli.backends.cuda.footprint import ENTRY_BYTES, MARGIN, SIDE
 from fdkcli.backends.cuda.instructions import bits_of, from_bits, load_four, load_two
 from fdkcli.backends.cuda.ramp import dither, half_scale
-from fdkcli.backends.cuda.runtime import cuda, device_function, kernel
+from fdkcli.backends.cuda.runtime import cuda, device_function, kernel, types
 from fdkcli.backends.pixels import HALF, INFINITY, ONE, ZERO
 
 BLOCK = (8, 4, 8)  # a warp covers 8 x 4 columns, so that its reads fall in few banks
 THREADS = 256
+REGISTERS = {True: 64, False: 80}  # copies that are not asynchronous pass through registers
 _MIDDLE, _MARGIN = float32((SIDE - 1) / 2), float32(MARGIN)
 _HALF_ONE_HIGH = 0x3C000000
 
@@ -79,39 +80,62 @@ def _describe(
     return column0, row0, min(width, at.patch_width), min(height, at.patch_height)
 
 
+@device_function
+def _column(
+    shared: Floats, entry: int, x: float32, y: float32
+) -> tuple[int, float32, float32, float32, float32, float32]:
+    """Where a thread's voxels land in a patch: its column, top row and step, two weights, and the unscaling."""
+    ax, ay, across, rise = load_four(shared, entry)
+    bx, by, down, depth = load_four(shared, entry + 16)
+    dx, dy, gain, unscale = load_four(shared, entry + 32)
+    inverse = ONE / (dx * x + (dy * y + depth))
+    u, top = (ax * x + (ay * y + across)) * inverse, (bx * x + (by * y + down)) * inverse
+    whole, weight = int32(u), gain * inverse * inverse
+    right = (u - float32(whole)) * weight
+    return whole, top, rise * inverse, weight - right, right, unscale
+
+
+@device_function
+def _own_voxels(spans: Array, run: int, at: Launch) -> tuple[int, int]:
+    """The index in the slab of a thread's top voxel, and a bit for each voxel that it is to compute."""
+    tz = cuda.threadIdx.z
+    x, y = cuda.blockIdx.x * SIDE + cuda.threadIdx.x + 8 * (tz & 1), cuda.blockIdx.y * SIDE + cuda.threadIdx.y + 4 * (tz >> 1)
+    z, rows, columns = (at.first_tile + cuda.blockIdx.z) * run, spans.shape[1], spans.shape[2]
+    if x >= columns or y >= rows:
+        return 0, 0
+    low = int(min(max(spans[0, y, x], at.slab_start, z), z + run) - z)
+    high = int(min(spans[1, y, x], at.slab_stop, z + run) - z)
+    return ((int(z) - int(at.slab_start)) * rows + y) * columns + x, (1 << high) - (1 << low) if low < high else 0
+
+
 @cache
-def tile_kernel(
-    half: bool, run: int, staged: int, stride: int, asynchronous: bool, registers: int = 64
-) -> Callable[..., None]:
+def tile_kernel(half: bool, run: int, staged: int, stride: int, asynchronous: bool) -> Callable[..., None]:
     fraction_bits = 10 if half else 16
     magic = float32(2 ** (23 - fraction_bits))
     magic_bits, fraction_mask, row_bytes = int(magic.view(np.int32)), 2**fraction_bits - 1, 4 * stride
     unbias = -(magic_bits >> fraction_bits) * row_bytes
     reach = float32((run - 1) / 2)
 
-    @kernel(half, run, staged, stride, asynchronous, registers, registers=registers)
+    @kernel(half, run, staged, stride, asynchronous, registers=REGISTERS[asynchronous])
     def backproject_tiles(
         volume: Floats, spans: Array, views: Floats, matrices: Floats, peaks: Array, at: Launch
     ) -> None:
-        shared = cuda.shared.array(0, float32)
-        tx, ty, tz = cuda.threadIdx.x, cuda.threadIdx.y, cuda.threadIdx.z
-        thread, lx, ly = int32(tx + 8 * ty + 32 * tz), tx + 8 * (tz & 1), ty + 4 * (tz >> 1)
-        x0, y0, z0 = cuda.blockIdx.x * SIDE, cuda.blockIdx.y * SIDE, (at.first_tile + cuda.blockIdx.z) * run
-        low = high = int32(0)
-        if x0 + lx < volume.shape[2] and y0 + ly < volume.shape[1]:
-            low = int32(max(spans[0, y0 + ly, x0 + lx], at.slab_start, z0) - z0)
-            high = int32(min(spans[1, y0 + ly, x0 + lx], at.slab_stop, z0 + run) - z0)
-        if not cuda.syncthreads_or(low < high):
+        shared = cuda.shared.array(0, types.float32)
+        index, own = _own_voxels(spans, run, at)
+        if not cuda.syncthreads_or(int32(own != 0)):
             return
 
+        tx, ty, tz = cuda.threadIdx.x, cuda.threadIdx.y, cuda.threadIdx.z
+        thread, slice_size = int32(tx + 8 * ty + 32 * tz), spans.shape[1] * spans.shape[2]
         table, count = ptx.address_of(shared), int32((at.views + staged - 1) // staged * staged)
         patches, patch_bytes = int32(table + count * ENTRY_BYTES), int32(at.patch_height * row_bytes)
         if thread < count:  # a thread a view. One past the last repeats it, with no weight
             k, entry = min(thread, at.views - 1), table + thread * ENTRY_BYTES
             view = at.first_view + k
-            m, centre = matrices[view], (float32(x0) + _MIDDLE, float32(y0) + _MIDDLE, float32(z0) + reach)
+            x, y = float32(cuda.blockIdx.x * SIDE) + _MIDDLE, float32(cuda.blockIdx.y * SIDE) + _MIDDLE
+            m, z = matrices[view], float32((at.first_tile + cuda.blockIdx.z) * run) + reach
             nudge = (dither(view) - HALF) * float32(2**-10) if half else ZERO  # so that row rounding averages out
-            column, row, width, height = _describe(shared, entry, m, centre[0], centre[1], centre[2], reach, nudge, at)
+            column, row, width, height = _describe(shared, entry, m, x, y, z, reach, nudge, at)
             # Weights stay within 1 for float16's sake. A patch off the view is moved into its border.
             gain = at.nearest * at.nearest if half else ONE
             unscale = ONE / (gain * half_scale(peaks, view))
@@ -121,15 +145,18 @@ def tile_kernel(
             source = (k * at.rows + row) * at.pitch + column
             ptx.store_four(shared, entry + 48, from_bits(source), from_bits(width), from_bits(height), ZERO)
 
+        # Starting from the volume's value makes the sums the same for any number of views a launch.
         sums = cuda.local.array(run, float32)
         for i in range(run):
-            sums[i] = volume[z0 + i - at.slab_start, y0 + ly, x0 + lx] if low <= i < high else ZERO
+            sums[i] = ptx.load_if(volume, index, own & (1 << i))
+            index += slice_size
         top, step = cuda.local.array(staged, float32), cuda.local.array(staged, float32)
         left, right = cuda.local.array(staged, float32), cuda.local.array(staged, float32)
         base = cuda.local.array(staged, int32)
-        x, y = float32(lx) - _MIDDLE, float32(ly) - _MIDDLE
-        quads = int32(at.patch_width >> 2)
-        rows_a_turn, own_row, own_column = int32(THREADS // quads), int32(thread // quads), int32(thread % quads * 4)
+        x, y = float32(int32(tx + 8 * (tz & 1))) - _MIDDLE, float32(int32(ty + 4 * (tz >> 1))) - _MIDDLE
+        quads, busy = uint32(at.patch_width >> 2), own != 0
+        rows_a_turn, own_row = int32(uint32(THREADS) // quads), int32(uint32(thread) // quads)
+        own_column = int32(4 * (thread - own_row * int32(quads)))
         if own_row >= rows_a_turn:
             own_row = at.patch_height
 
@@ -142,47 +169,46 @@ def tile_kernel(
                     patch = load_four(shared, entry + j * ENTRY_BYTES + 48)
                     wanted = (own_column < bits_of(patch[1])) & (row < bits_of(patch[2]))
                     into = patches + j * patch_bytes + row * row_bytes + 4 * own_column
-                    index = bits_of(patch[0]) + row * at.pitch + own_column
+                    source = bits_of(patch[0]) + row * at.pitch + own_column
                     if asynchronous:
-                        ptx.start_copy_four(shared, into, views, index, wanted)
+                        ptx.start_copy_four(shared, into, views, source, wanted)
                     else:
-                        ptx.copy_four(shared, into, views, index, wanted)
+                        ptx.copy_four(shared, into, views, source, wanted)
                 row = int32(row + rows_a_turn)
             unscale = ONE
-            for j in range(staged):  # while the copies are under way
-                ax, ay, across, rise = load_four(shared, entry + j * ENTRY_BYTES)
-                bx, by, down, depth = load_four(shared, entry + j * ENTRY_BYTES + 16)
-                dx, dy, gain, unscale = load_four(shared, entry + j * ENTRY_BYTES + 32)
-                inverse = ONE / (dx * x + (dy * y + depth))
-                u = (ax * x + (ay * y + across)) * inverse
-                top[j], step[j] = (bx * x + (by * y + down)) * inverse + magic, rise * inverse
-                whole, weight = int32(u), gain * inverse * inverse
-                share = (u - float32(whole)) * weight
-                left[j] = ptx.pack_halves(weight - share, weight - share) if half else weight - share
-                right[j] = ptx.pack_halves(share, share) if half else share
-                base[j] = ptx.shift_multiply_add(whole, 0, 4, patches + j * patch_bytes + unbias)
+            if half:
+                for j in range(staged):  # while the copies are under way
+                    whole, start, step[j], a, b, unscale = _column(shared, entry + j * ENTRY_BYTES, x, y)
+                    top[j], left[j], right[j] = start + magic, ptx.pack_halves(a, a), ptx.pack_halves(b, b)
+                    base[j] = ptx.shift_multiply_add(whole, 0, 4, patches + j * patch_bytes + unbias)
             if asynchronous:
                 ptx.finish_copies(shared)
             cuda.syncthreads()
-            if low < high:
+            if half and busy:
                 for i in range(run):
                     few = ZERO
                     for j in range(staged):
                         bits = bits_of(top[j] + float32(i) * step[j])
-                        address = ptx.shift_multiply_add(bits, fraction_bits, row_bytes, base[j])
-                        a, b = load_two(shared, address)
-                        if half:
-                            pair = ptx.multiply_add_halves(b, right[j], ptx.multiply_halves(a, left[j]))
-                            few = ptx.multiply_add_halves(pair, ptx.and_or(bits, fraction_mask, _HALF_ONE_HIGH), few)
-                        else:
-                            c, d = load_two(shared, address + row_bytes)
-                            near, far = left[j] * a + right[j] * b, left[j] * c + right[j] * d
-                            sums[i] += near + (ptx.and_or(bits, fraction_mask, magic_bits) - magic) * (far - near)
-                    if half:
-                        sums[i] += ptx.sum_of_halves(few) * unscale
+                        a, b = load_two(shared, ptx.shift_multiply_add(bits, fraction_bits, row_bytes, base[j]))
+                        pair = ptx.multiply_add_halves(b, right[j], ptx.multiply_halves(a, left[j]))
+                        few = ptx.multiply_add_halves(pair, ptx.and_or(bits, fraction_mask, _HALF_ONE_HIGH), few)
+                    sums[i] += ptx.sum_of_halves(few) * unscale
+            elif busy:
+                for j in range(staged):
+                    whole, start, rise, to_left, to_right, _ = _column(shared, entry + j * ENTRY_BYTES, x, y)
+                    origin = ptx.shift_multiply_add(whole, 0, 4, patches + j * patch_bytes + unbias)
+                    for i in range(run):
+                        bits = bits_of((start + magic) + float32(i) * rise)
+                        address = ptx.shift_multiply_add(bits, fraction_bits, row_bytes, origin)
+                        (a, b), (c, d) = load_two(shared, address), load_two(shared, address + row_bytes)
+                        near, far = to_left * a + to_right * b, to_left * c + to_right * d
+                        sums[i] += near + (ptx.and_or(bits, fraction_mask, magic_bits) - magic) * (far - near)
             entry = int32(entry + staged * ENTRY_BYTES)
+
+        # Worked out again, from a value that the compiler cannot see through, to free registers for the loop.
+        index, own = _own_voxels(spans, run + entry - patches, at)
         for i in range(run):
-            if low <= i < high:
-                volume[z0 + i - at.slab_start, y0 + ly, x0 + lx] = sums[i]
+            ptx.store_if(volume, index, own & (1 << i), sums[i])
+            index += slice_size
 
     return backproject_tiles

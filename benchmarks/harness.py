@@ -1,0 +1,124 @@
+"""Runs fdkcli and its peers on the same data, and checks that their volumes agree."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+import tifffile
+
+from fdkcli.backends.choose import open_backend
+from fdkcli.bench.simulation import Simulation
+from fdkcli.bench.stages import Timing, time_stages
+
+HERE = Path(__file__).parent
+
+
+@dataclass(frozen=True)
+class Process:
+    seconds: float
+    peak_bytes: int
+    output: str
+
+
+@dataclass
+class Harness:
+    folder: Path
+    peer_python: str
+    peer_path: str | None
+    astra_script: Path
+    rows: list[dict[str, Any]] = field(default_factory=list)
+    _views: dict[Simulation, np.ndarray] = field(default_factory=dict)
+
+    def record(self, work: str, ours: float, against: str = "", theirs: float | None = None, **more: Any) -> None:
+        self.rows.append({"work": work, "seconds": ours, "against": against, "their_seconds": theirs, **more})
+        versus = f"; {against} {theirs:.3f} s, ratio {theirs / ours:.2f}" if theirs else ""
+        details = "".join(f"; {key} {value:.4g}" if isinstance(value, float) else f"; {value}" for key, value in more.items())
+        print(f"{work}: {ours:.3f} s{versus}{details}", flush=True)
+
+    def views(self, simulation: Simulation) -> np.ndarray:
+        if simulation not in self._views:
+            self._views[simulation] = simulation.attenuation()
+        return self._views[simulation]
+
+    def in_memory(
+        self, simulation: Simulation, device: str, kernel: str = "auto", threads: int | None = None, **volume: Any
+    ) -> tuple[Timing, np.ndarray]:
+        """Also returns 16 of the slices."""
+        scan = simulation.scan(self.views(simulation), **{"mask": False} | volume)
+        out = np.full(scan.config.volume.size[::-1], 0, np.float32)
+        timing = time_stages(scan, open_backend(device, threads, kernel), out, repeats=1 if threads == 1 else 3)
+        return timing, out[:: max(len(out) // 16, 1)].copy()
+
+    def peer_in_memory(self, script: str, simulation: Simulation, *more: float) -> tuple[list[float], np.ndarray]:
+        views, volume = self.folder / f"views_{simulation.size}_{simulation.views}.npy", self.folder / "volume.npy"
+        if not views.exists():
+            np.save(views, self.views(simulation))
+        printed = self.peer(HERE / script, views, volume, *rig(simulation), *more).output
+        return [float(line) for line in printed.split()], np.load(volume)
+
+    def scan_folder(self, simulation: Simulation) -> Path:
+        folder = self.folder / f"scan_{simulation.size}_{simulation.views}_{simulation.roll_deg}"
+        if not folder.exists():
+            simulation.write(folder)
+        return folder
+
+    def command(self, config: Path, *flags: str, repeats: int = 3) -> tuple[Process, dict[str, Any], np.ndarray]:
+        """The median run of `fdk reconstruct`, its report, and 16 of its slices. Every voxel, unless flags say not."""
+        output, runs = self.folder / "output", []
+        words = sys.executable, "-m", "fdkcli", "reconstruct", config, "-o", output, "--set", "volume.mask=false", *flags
+        for _ in range(repeats):
+            shutil.rmtree(output, ignore_errors=True)
+            runs.append((run(words), json.loads((output / "report.json").read_text())))
+        return *sorted(runs, key=lambda done: done[0].seconds)[(len(runs) - 1) // 2], take_slices(output / "slices")
+
+    def astra_command(self, simulation: Simulation) -> tuple[Process, np.ndarray]:
+        output = self.folder / "output"
+        shutil.rmtree(output, ignore_errors=True)
+        return self.peer(self.astra_script, self.scan_folder(simulation), output, *rig(simulation)), take_slices(output)[:, ::-1]
+
+    def peer(self, *words: object) -> Process:
+        return run((self.peer_python, *words), {"PYTHONPATH": self.peer_path} if self.peer_path else {})
+
+
+def rig(simulation: Simulation) -> list[float]:
+    keys = simulation.tables()["geometry"]
+    return [keys["source_to_axis_mm"], keys["source_to_detector_mm"], keys["pixel_size_mm"]]
+
+
+def run(words: tuple[object, ...], environment: dict[str, str] | None = None) -> Process:
+    start, peak = time.perf_counter(), 0
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    process = psutil.Popen(list(map(str, words)), env=os.environ | (environment or {}), text=True, **pipes)
+    while True:
+        try:
+            output, errors = process.communicate(timeout=0.05)
+            break
+        except subprocess.TimeoutExpired:
+            peak = max(peak, process.memory_info().rss)
+    if process.returncode:
+        sys.exit(f"{' '.join(map(str, words))} failed:\n{errors}")
+    return Process(time.perf_counter() - start, peak, output)
+
+
+def take_slices(folder: Path) -> np.ndarray:
+    paths = sorted(folder.glob("*.tif"))
+    slices = np.array([tifffile.imread(path) for path in paths[:: max(len(paths) // 16, 1)]])
+    shutil.rmtree(folder)
+    return slices
+
+
+def check_agreement(ours: np.ndarray, theirs: np.ndarray) -> float:
+    """The rms difference over the middle of the volume, as a share of its range. No time is given if it is large."""
+    middle = tuple(slice(side * 3 // 16, side * 13 // 16) for side in ours.shape)
+    share = float(np.sqrt(np.mean((ours[middle] - theirs[middle]) ** 2)) / np.ptp(ours))
+    if not share < 0.002:
+        sys.exit(f"the volumes differ by {share:.2g} of the range")
+    return share

@@ -1,0 +1,204 @@
+"""Repeats every figure in docs/performance.md, each beside its peer in the same run.
+
+python benchmarks/run.py                      all that this machine can run
+python benchmarks/run.py gpu-kernels --folder /dev/shm --json figures.json
+"""
+
+import argparse
+import json
+import os
+import statistics
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import psutil
+from harness import HERE, Harness, check_agreement, run
+
+from fdkcli.backends.cuda.driver import probe
+from fdkcli.bench.simulation import Simulation
+
+GPU_SCAN, BIG_SCAN = Simulation(1024, 720), Simulation(2048, 1440)
+CASES: dict[str, Callable[[Harness], None]] = {}
+
+
+def case(function: Callable[[Harness], None]) -> Callable[[Harness], None]:
+    CASES[function.__name__.replace("_", "-")] = function
+    return function
+
+
+def name(simulation: Simulation) -> str:
+    return f"{simulation.views} x {simulation.size}²"
+
+
+@case
+def gpu_kernels(harness: Harness) -> None:
+    voxel = 409.6 / 1024 / 1.5
+    grids = {"1024³": (1024, voxel), "512³": (512, 2 * voxel), "a central 1024³ of half voxels": (1024, voxel / 2)}
+    for title, (side, size) in grids.items():
+        (whole, alone), theirs = harness.peer_in_memory("astra_fdk.py", GPU_SCAN, side, size)
+        for kernel in ("auto", "tile32", "texture", "plain") if title == "1024³" else ("auto",):
+            timing, ours = harness.in_memory(GPU_SCAN, "cuda", kernel, size=[side] * 3, voxel_size_mm=size)
+            seconds, work = timing.seconds, f"{name(GPU_SCAN)} into {title}, {timing.kernel}"
+            figures = {"rms": check_agreement(ours, theirs), "GUPS": timing.gups("back-projection")}
+            harness.record(f"GPU back-projection, {work}", seconds["back-projection"], "ASTRA", alone, **figures)
+            if kernel == "auto" and title == "1024³":
+                harness.record(f"GPU, host array to host array, {work}", seconds["total"], "ASTRA", whole)
+                before = seconds["weighting"] + seconds["filtering"]
+                share = before / seconds["back-projection"]
+                harness.record("GPU weighting and filtering", before, share=share, filtering=seconds["filtering"])
+
+
+@case
+def gpu_roll(harness: Harness) -> None:
+    compare_roll(harness, GPU_SCAN, "cuda")
+
+
+@case
+def gpu_command(harness: Harness) -> None:
+    config = harness.scan_folder(GPU_SCAN) / "scan.toml"
+    harness.command(config, "--device", "cuda", repeats=1)  # compiles
+    plain = compare_command(harness, GPU_SCAN, {"": (), ", masked": ("--set", "volume.mask=true")}, repeats=3)
+    keys = (
+        *(f"{key}=auto" for key in ("geometry.axis_offset_px", "geometry.roll_deg", "angles.direction")),
+        *("corrections.rings=true", "corrections.spots=true", "corrections.air_columns=[0, 15]"),
+        *("corrections.beam_hardening=[1, 0.02]", f"input.flats_after={config.parent / 'flat.tif'}"),
+    )
+    done, report, _ = harness.command(config, "--device", "cuda", *(word for key in keys for word in ("--set", key)))
+    before = report["stage_seconds"]["preparation"]
+    harness.record("GPU command, auto alignment and all corrections", done.seconds, "without", plain, preparation=before)
+
+
+@case
+def gpu_big_command(harness: Harness) -> None:
+    """Needs about 110 GB of memory, for ASTRA and the files."""
+    limited = ("--memory", "16GB", "--gpu-memory", "6GB")
+    harness.command(harness.scan_folder(BIG_SCAN) / "scan.toml", "--set", "volume.size=[2048, 2048, 32]", repeats=1)
+    variants = {"": ("--memory", "16GB"), ", in 6 GB of GPU memory": limited, ", masked": ("--set", "volume.mask=true")}
+    compare_command(harness, BIG_SCAN, variants, repeats=1)
+
+
+@case
+def cpu_memory(harness: Harness) -> None:
+    for simulation in Simulation(256, 360), Simulation(512, 360):
+        [seconds], theirs = harness.peer_in_memory("rtk_fdk.py", simulation)
+        timing, ours = harness.in_memory(simulation, "cpu")
+        work = f"CPU in memory, {name(simulation)}"
+        figures = {"rms": check_agreement(ours, theirs), "GUPS": timing.gups("total")}
+        harness.record(f"{work}, {timing.kernel}", timing.seconds["total"], "RTK", seconds, **figures)
+        if timing.kernel == "vector-avx512":
+            flags = "--device", "cpu", "--size", simulation.size, "--views", simulation.views, "--json"
+            narrow = json.loads(run((sys.executable, "-m", "fdkcli", "bench", *flags), AVX2).output)["cpu"]
+            harness.record(f"{work}, {narrow['kernel']}", narrow["seconds"]["total"], "RTK", seconds)
+
+
+@case
+def cpu_command(harness: Harness) -> None:
+    simulation = Simulation(384, 360)
+    [seconds], theirs = harness.peer_in_memory("rtk_fdk.py", simulation)
+    config = harness.scan_folder(simulation) / "scan.toml"
+    for environment in {}, AVX2:
+        os.environ.update(environment)
+        done, report, ours = harness.command(config, "--device", "cpu", repeats=4)
+        work = f"CPU command, {name(simulation)}, {report['kernel']}"
+        harness.record(work, done.seconds, "RTK in memory", seconds, rms=check_agreement(ours, theirs))
+        if report["kernel"] != "vector-avx512":
+            break
+    for key in AVX2:
+        os.environ.pop(key, None)
+
+
+@case
+def cpu_grids(harness: Harness) -> None:
+    """384³ voxels each time: from views of twice the pixels, and over half the width."""
+    default, voxel, seconds = Simulation(384, 360), 409.6 / 384 / 1.5, {}
+    for title, simulation, size in (
+        ("default", default, voxel),
+        ("2 x coarser", Simulation(768, 360), voxel),
+        ("2 x finer", default, voxel / 2),
+    ):
+        flags = "--device", "cpu", "--set", "volume.size=[384, 384, 384]", "--set", f"volume.voxel_size_mm={size}"
+        done, report, _ = harness.command(harness.scan_folder(simulation) / "scan.toml", *flags, repeats=4)
+        seconds[title] = done.seconds
+        harness.record(f"CPU command, {title} grid, {report['kernel']}", done.seconds, "default", seconds["default"])
+
+
+@case
+def cpu_roll(harness: Harness) -> None:
+    compare_roll(harness, Simulation(256, 360), "cpu")
+
+
+@case
+def cpu_cores(harness: Harness) -> None:
+    one, every = (harness.in_memory(Simulation(512, 360), "cpu", threads=count)[0] for count in (1, None))
+    cores = f"{psutil.cpu_count(logical=False)} physical cores, {psutil.cpu_count()} logical"
+    harness.record("CPU in memory, all cores", every.seconds["total"], "one thread", one.seconds["total"], cores=cores)
+
+
+@case
+def cpu_budget(harness: Harness) -> None:
+    """A tall scan, within 600 MB."""
+    from tall_scan import write_tall_scan
+
+    config = write_tall_scan(harness.folder / "tall", 480)
+    harness.command(config, "--device", "cpu", "--set", "volume.size=[512, 512, 16]", repeats=1)  # compiles
+    free, _, whole = harness.command(config, "--device", "cpu", repeats=1)
+    tight, report, streamed = harness.command(config, "--device", "cpu", "--memory", "600MB", repeats=1)
+    figures = {"peak_MB": tight.peak_bytes / 1e6, "slabs": float(report["slabs"]), "rms": check_agreement(streamed, whole)}
+    harness.record("CPU command, 480 x 1536 x 512 in 600 MB", tight.seconds, "unlimited", free.seconds, **figures)
+    config = write_tall_scan(harness.folder / "taller", 4800)
+    many, _, _ = harness.command(config, "--device", "cpu", "--memory", "600MB", repeats=1)
+    harness.record("the same with 4800 views", many.seconds, "480 views", tight.seconds, peak_MB=many.peak_bytes / 1e6)
+
+
+@case
+def start_up(harness: Harness) -> None:
+    fdk, click = (Path(sys.executable).with_name("fdk"), "--help"), (sys.executable, "-c", "import click")
+    ours, theirs = (statistics.median(times) for times in zip(*((run(fdk).seconds, run(click).seconds) for _ in range(21))))
+    harness.record("fdk --help", ours, "import click", theirs)
+
+
+AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+sse4.1,+sse4.2,+popcnt"}
+
+
+def compare_roll(harness: Harness, upright: Simulation, device: str) -> None:
+    rolled = Simulation(upright.size, upright.views, roll_deg=1.5)
+    straight, crooked = (harness.in_memory(simulation, device)[0].seconds["total"] for simulation in (upright, rolled))
+    harness.record(f"{device} in memory, {name(upright)} rolled by 1.5°", crooked, "upright", straight)
+
+
+def compare_command(harness: Harness, simulation: Simulation, variants: dict[str, tuple[str, ...]], repeats: int) -> float:
+    """Returns the first variant's seconds."""
+    peer, theirs = harness.astra_command(simulation)
+    first = len(harness.rows)
+    for title, flags in variants.items():
+        config = harness.scan_folder(simulation) / "scan.toml"
+        done, report, ours = harness.command(config, "--device", "cuda", *flags, repeats=repeats)
+        figures = {"rms": check_agreement(ours, theirs), "peak_GB": done.peak_bytes / 1e9, "their_GB": peer.peak_bytes / 1e9}
+        work = f"GPU command, {name(simulation)}{title}"
+        harness.record(work, done.seconds, "ASTRA", peer.seconds, **figures, stages=report["stage_seconds"])
+    return harness.rows[first]["seconds"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
+    parser.add_argument("--folder", type=Path, help="where the data goes; best in memory, such as /dev/shm")
+    parser.add_argument("--json", type=Path, help="save the figures here")
+    parser.add_argument("--peer-python", default=sys.executable, help="the Python that has ASTRA or RTK")
+    parser.add_argument("--peer-path", help="the peers' PYTHONPATH")
+    parser.add_argument("--astra-script", type=Path, default=HERE / "astra_files.py", help="the TIFF-to-TIFF peer")
+    options = parser.parse_args()
+    if unknown := set(options.cases) - set(CASES):
+        parser.error(f"no such case: {', '.join(unknown)}")
+    with tempfile.TemporaryDirectory(dir=options.folder) as folder:
+        harness = Harness(Path(folder), options.peer_python, options.peer_path, options.astra_script)
+        for title in options.cases or [title for title in CASES if not (title.startswith("gpu") and probe().fault)]:
+            CASES[title](harness)
+            if options.json:
+                options.json.write_text(json.dumps(harness.rows, indent=2))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Simulated scans for `fdk demo` and `fdk bench`, and the timing of each stage."""

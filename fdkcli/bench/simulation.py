@@ -1,0 +1,83 @@
+"""The standard simulated scan: a Shepp-Logan head, 1000 mm from the source and 500 mm from a 409.6 mm panel."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+import tomlkit
+
+from fdkcli.arrays import Floats
+from fdkcli.config.load import validate
+from fdkcli.geometry.grid import Grid
+from fdkcli.phantom import Phantom, project, sample, shepp_logan
+from fdkcli.readers.frames import ArrayStack, Frames
+from fdkcli.readers.scan import Scan
+from fdkcli.workers import Workers, core_count
+
+SKULL = 0.02  # 1/mm
+HEAD: Phantom = shepp_logan(135, SKULL)
+AIR, DARK = 60_000, 100
+
+
+@dataclass(frozen=True)
+class Simulation:
+    size: int  # rows and columns
+    views: int
+    roll_deg: float = 0.0
+
+    def tables(self) -> dict[str, dict[str, Any]]:
+        rig = {"source_to_axis_mm": 1000.0, "source_to_detector_mm": 1500.0, "pixel_size_mm": 409.6 / self.size}
+        return {
+            "geometry": rig | ({"roll_deg": self.roll_deg} if self.roll_deg else {}),
+            "angles": {"range_deg": 360.0, "direction": "cw"},
+            "volume": {"size": [self.size] * 3},
+        }
+
+    def scan(self, attenuation: Floats, **volume: Any) -> Scan:
+        tables = self.tables() | {"input": {"projections": "the simulated views", "values": "attenuation"}}
+        config = validate(tables | {"volume": tables["volume"] | volume}, "the simulation")
+        return Scan(config=config, frames=Frames.of(ArrayStack(attenuation)), image_count=self.views)
+
+    def attenuation(self) -> Floats:
+        out = np.empty((self.views, self.size, self.size), np.float32)
+        views = self.scan(out).views()
+        with Workers(core_count()) as workers:
+            workers.run(lambda k: np.copyto(out[k], project(HEAD, views.take(np.array([k])))[0]), range(self.views))
+        return out
+
+    def write(self, folder: Path) -> Path:
+        """As a scanner would save it, with a config, whose path is returned."""
+        shape = self.size, self.size
+        views = self.scan(np.broadcast_to(np.float32(0), (self.views, *shape))).views()
+        (folder / "proj").mkdir(parents=True, exist_ok=True)
+
+        def save(view: int) -> None:
+            counts = np.rint(DARK + AIR * np.exp(-project(HEAD, views.take(np.array([view])))[0]))
+            tifffile.imwrite(folder / "proj" / f"view_{view:05d}.tif", counts.astype(np.uint16))
+
+        with Workers(core_count()) as workers:
+            workers.run(save, range(self.views))
+        for name, level in ("flat.tif", AIR + DARK), ("dark.tif", DARK):
+            tifffile.imwrite(folder / name, np.full(shape, level, np.uint16))
+        files = {"projections": "proj/view_*.tif", "count": self.views, "flats": "flat.tif", "darks": "dark.tif"}
+        (folder / "scan.toml").write_text(TITLE + tomlkit.dumps({"input": files} | self.tables()), encoding="utf-8")
+        return folder / "scan.toml"
+
+
+TITLE = "# A simulated scan of a Shepp-Logan head.\n\n"
+
+
+def phantom_error(middle: Floats, grid: Grid) -> dict[str, float]:
+    """Of the middle slice, as shares of the true value, where the head is even for three voxels all round."""
+    from scipy.ndimage import maximum_filter, minimum_filter
+
+    k = grid.shape[0] // 2
+    truth = sample(HEAD, grid, range(max(k - 2, 0), min(k + 3, grid.shape[0])))
+    low, high = minimum_filter(truth.min(axis=0), 7), maximum_filter(truth.max(axis=0), 7)
+    even = (low == high) & (low > 0.1 * SKULL)
+    if not even.any():
+        even = truth[len(truth) // 2] > 0.1 * SKULL
+    relative = middle[even] / truth[len(truth) // 2][even] - 1
+    return {"mean": float(relative.mean()), "rms": float(np.sqrt(np.mean(relative**2)))}

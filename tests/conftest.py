@@ -1,0 +1,20 @@
+import pytest
+
+from fdkcli.backends.cuda.driver import probe
+
+HAS_GPU = not probe().fault and probe().cuda_version > 0
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: needs a real GPU, and is skipped without one")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not HAS_GPU:
+        pytest.skip("no GPU")
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    """The same behaviour is asked of both back ends."""
+    return request.param
