@@ -1,0 +1,74 @@
+"""`fdk preview`"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from fdkcli.cli.options import PATH, config_argument, device_option, set_option, threads_option, warn
+
+
+@click.command("preview")
+@config_argument
+@click.option("--sweep", "sweep_text", metavar="SECTION.KEY=FROM:TO:STEP", help="Compare the values of a numeric key.")
+@click.option("--slices", "count", type=click.IntRange(1, 64), help="How many. Default: 3, or 1 or 2 in a sweep.")
+@click.option("-o", "--output", type=PATH, metavar="DIR", help="Default: the config's name plus _preview, beside it.")
+@set_option
+@device_option
+@threads_option
+def command(
+    config: Path,
+    sweep_text: str | None,
+    count: int | None,
+    output: Path | None,
+    overrides: dict[str, Any],
+    device: str,
+    threads: int | None,
+) -> None:
+    """Reconstruct a few slices, and write them as a picture and a TIFF stack.
+
+    With --sweep, do so for each value of one key, and score their sharpness.
+
+    \b
+    Example:
+      fdk preview scan.toml --sweep geometry.axis_offset_px=-4:4:1
+    """
+    import psutil
+    from tqdm import tqdm
+
+    from fdkcli.backends.choose import open_backend
+    from fdkcli.config.load import load_config
+    from fdkcli.preview.files import check_folder, save_slices, save_sweep
+    from fdkcli.preview.run import make_preview, make_sweep
+    from fdkcli.preview.setting import Sweep
+    from fdkcli.readers.opening import open_scan
+
+    sweep = None if sweep_text is None else Sweep.parse(sweep_text)
+    settings = load_config(config, overrides)
+    if sweep:
+        sweep.check(settings)
+    scan = open_scan(settings)
+    folder, unit = output or config.with_name(f"{config.stem}_preview"), settings.output.length_unit
+    check_folder(folder, scan)
+    backend = open_backend(device, threads, note=lambda text: click.echo(text, err=True))
+    memory = psutil.virtual_memory().available
+    if sweep:
+        with tqdm(total=len(sweep.values), unit="value", disable=None, leave=False) as bar:
+            preview = make_sweep(scan, sweep, count, backend, memory, bar.update)
+    else:
+        preview = make_preview(scan, count, backend, memory)
+
+    for warning in dict.fromkeys(preview.warnings):
+        warn(warning)
+    if preview.found:
+        click.echo('For "auto": ' + ", ".join(f"{key} = {value}" for key, value in preview.found.items()))
+    click.echo("; ".join(preview.places()).capitalize())
+    if sweep:
+        best = preview.scores.index(max(preview.scores))
+        click.echo(f"{sweep.name}  sharpness")
+        for place, (value, score) in enumerate(zip(sweep.values, preview.scores)):
+            click.echo(f"{value:>{len(sweep.name)}}  {score:9.3f}{'  best' * (place == best)}")
+        if sweep.section in ("geometry", "angles") and best in (0, len(sweep.values) - 1):
+            warn("The best score is at an end of the sweep. The right value may lie beyond it.")
+    paths = save_sweep(folder, preview, sweep, unit) if sweep else save_slices(folder, preview, unit)
+    click.echo(f"Wrote {paths[0]} and {paths[1]}.")

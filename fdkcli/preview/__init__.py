@@ -1,0 +1,1 @@
+"""A few slices of a scan, under one setting or many."""
