@@ -82,6 +82,12 @@ def test_score_peaks_at_the_truth(tmp_path, scan, sweep, truth):
         assert heights(result)[0] > 5 and heights(result)[1] < -5
 
 
+def test_sweep_beside_the_truth_says_so(config, tmp_path):
+    result = preview(config, "--sweep", "geometry.axis_offset_px=4:6:1", "--output", tmp_path)
+    assert "Opposite rays give 1.5," in result.stdout
+    assert "not at 1.5" in result.stderr
+
+
 def test_sweep_looks_where_the_object_is(tmp_path):
     result = preview(scan_of(tmp_path, [Ellipsoid((2, 1, -7), (4, 3, 2), 0.1)]), "--sweep", "filter.cutoff=0.5:1:0.5")
     assert heights(result) == pytest.approx([-7], abs=1.5)

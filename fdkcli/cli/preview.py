@@ -1,11 +1,15 @@
 """`fdk preview`"""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from fdkcli.cli.options import PATH, config_argument, device_option, set_option, threads_option, warn
+
+if TYPE_CHECKING:
+    from fdkcli.preview.run import Preview
+    from fdkcli.preview.setting import Sweep
 
 
 @click.command("preview")
@@ -60,15 +64,25 @@ def command(
 
     for warning in dict.fromkeys(preview.warnings):
         warn(warning)
-    if preview.found:
-        click.echo('For "auto": ' + ", ".join(f"{key} = {value}" for key, value in preview.found.items()))
+    used = [f"{key} = {entry['value']}" for key, entry in preview.found.items() if not sweep or key != sweep.key]
+    if used:
+        click.echo(f'For "auto": {", ".join(used)}')
     click.echo("; ".join(preview.places()).capitalize())
     if sweep:
-        best = preview.scores.index(max(preview.scores))
-        click.echo(f"{sweep.name}  sharpness")
-        for place, (value, score) in enumerate(zip(sweep.values, preview.scores)):
-            click.echo(f"{value:>{len(sweep.name)}}  {score:9.3f}{'  best' * (place == best)}")
-        if sweep.section in ("geometry", "angles") and best in (0, len(sweep.values) - 1):
-            warn("The best score is at an end of the sweep. The right value may lie beyond it.")
+        _print_scores(sweep, preview)
     paths = save_sweep(folder, preview, sweep, unit) if sweep else save_slices(folder, preview, unit)
     click.echo(f"Wrote {paths[0]} and {paths[1]}.")
+
+
+def _print_scores(sweep: "Sweep", preview: "Preview") -> None:
+    best = sweep.values[preview.scores.index(max(preview.scores))]
+    click.echo(f"{sweep.name}  sharpness")
+    for value, score in zip(sweep.values, preview.scores):
+        click.echo(f"{value:>{len(sweep.name)}}  {score:9.3f}{'  best' * (value == best)}")
+    rays = preview.found.get(sweep.key, {})
+    if rays.get("decided"):
+        click.echo(f"Opposite rays give {rays['value']:g}, within {rays['uncertainty']:g}.")
+    if rays.get("decided") and abs(best - rays["value"]) > abs(sweep.values[1] - sweep.values[0]) + rays["uncertainty"]:
+        warn(f"The best score is not at {rays['value']:g}. Opposite rays are the better guide: compare the pictures.")
+    elif sweep.section in ("geometry", "angles") and best in (sweep.values[0], sweep.values[-1]):
+        warn("The best score is at an end of the sweep. The right value may lie beyond it.")

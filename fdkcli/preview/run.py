@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from fdkcli.align.estimate import resolve_auto
+from fdkcli.align.estimate import Aligned, resolve_auto
 from fdkcli.arrays import Array, Floats
 from fdkcli.backends.base import Backend
 from fdkcli.corrections.calibrate import calibrate
@@ -28,7 +29,7 @@ class Preview:
     images: Floats  # [value, slice, row, column]; without a sweep there is one value
     grid: Grid  # of the whole volume
     numbers: range  # of the slices, within it
-    found: dict[str, object]  # for the keys that were "auto"
+    found: dict[str, dict[str, Any]]  # what the alignment reports of each key
     warnings: tuple[str, ...]
     scores: tuple[float, ...] = ()
 
@@ -49,7 +50,7 @@ def make_preview(scan: Scan, count: int | None, backend: Backend, memory: int) -
         images=reconstruct_slices(job, numbers, backend)[None],
         grid=job.grid,
         numbers=numbers,
-        found=_found(aligned.report),
+        found=_found(aligned),
         warnings=(*aligned.warnings, *job.warnings),
     )
 
@@ -60,7 +61,8 @@ def make_sweep(
     """Every value gets the grid and the slices of the middle one. `progress` hears of each that is done."""
     threads, middle = backend.threads, sweep.values[len(sweep.values) // 2]
     calibration = calibrate(scan, threads, memory)
-    scan, found, warnings = _resolve_the_rest(scan, calibration, sweep, middle, threads, memory)
+    aligned = _align_around(scan, calibration, sweep, middle, threads, memory)
+    scan = aligned.scan
     reopens = sweep.section == "input" and sweep.key in ("count", "every", "rotate_deg")
     recalibrates = reopens or sweep.name in ("input.air_level", "corrections.rings")
 
@@ -92,8 +94,8 @@ def make_sweep(
         images=images,
         grid=base.grid,
         numbers=numbers,
-        found=found,
-        warnings=(*warnings, *base.warnings),
+        found=_found(aligned),
+        warnings=(*aligned.warnings, *base.warnings),
         scores=tuple(sharpness(images, judged, base.coverage.kind)),
     )
 
@@ -106,22 +108,18 @@ def _telling_voxels(job: Job, sweep: Sweep) -> Array:
     return near if job.coverage.kind == "half-fan" and sweep.key in _AXIS and near.any() else np.ones_like(near)
 
 
-def _resolve_the_rest(
+def _align_around(
     scan: Scan, calibration: Calibration, sweep: Sweep, middle: float, threads: int, memory: int
-) -> tuple[Scan, dict[str, object], tuple[str, ...]]:
-    """A swept offset or roll is in doubt, so the other "auto" keys are found with it free, where that works."""
+) -> Aligned:
+    """A swept offset or roll is in doubt, so it counts as "auto" too, where that works."""
     if sweep.key not in _AXIS:
-        aligned = resolve_auto(scan, calibration, threads, memory)
-        return aligned.scan, _found(aligned.report), aligned.warnings
-    held = scan.changed(geometry={sweep.key: middle})
-    if "auto" not in (held.config.geometry.axis_offset_px, held.config.geometry.roll_deg, held.config.angles.direction):
-        return held, {}, ()
+        return resolve_auto(scan, calibration, threads, memory)
     try:
         aligned = resolve_auto(scan.changed(geometry={sweep.key: "auto"}), calibration, threads, memory)
     except DataError:
-        aligned = resolve_auto(held, calibration, threads, memory)
-    return aligned.scan, {key: v for key, v in _found(aligned.report).items() if key != sweep.key}, aligned.warnings
+        aligned = resolve_auto(scan.changed(geometry={sweep.key: middle}), calibration, threads, memory)
+    return replace(aligned, warnings=tuple(text for text in aligned.warnings if sweep.name not in text))
 
 
-def _found(report: dict[str, object]) -> dict[str, object]:
-    return {key: entry["value"] for key, entry in report.items() if isinstance(entry, dict)}
+def _found(aligned: Aligned) -> dict[str, dict[str, Any]]:
+    return {key: entry for key, entry in aligned.report.items() if isinstance(entry, dict)}
