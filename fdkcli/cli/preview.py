@@ -84,5 +84,7 @@ def _print_scores(sweep: "Sweep", preview: "Preview") -> None:
         click.echo(f"Opposite rays give {rays['value']:g}, within {rays['uncertainty']:g}.")
     if rays.get("decided") and abs(best - rays["value"]) > abs(sweep.values[1] - sweep.values[0]) + rays["uncertainty"]:
         warn(f"The best score is not at {rays['value']:g}. Opposite rays are the better guide: compare the pictures.")
+    elif sweep.key.endswith("_mm"):
+        warn(f"{sweep.name} mainly resizes the object, which sways the score. Judge it by a known length instead.")
     elif sweep.section in ("geometry", "angles") and best in (sweep.values[0], sweep.values[-1]):
         warn("The best score is at an end of the sweep. The right value may lie beyond it.")
