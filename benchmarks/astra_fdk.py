@@ -14,7 +14,9 @@ import astra
 import numpy as np
 
 
-def geometries(shape: tuple[int, ...], to_axis: float, to_detector: float, pixel: float, voxels: int, voxel: float) -> Any:
+def geometries(
+    shape: tuple[int, ...], to_axis: float, to_detector: float, pixel: float, voxels: int, voxel: float
+) -> Any:
     rows, count, columns = shape
     angles, half = np.arange(count) * 2 * np.pi / count, voxels * voxel / 2
     cone = astra.create_proj_geom("cone", pixel, pixel, rows, columns, angles, to_axis, to_detector - to_axis)

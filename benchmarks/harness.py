@@ -40,7 +40,9 @@ class Harness:
     def record(self, work: str, ours: float, against: str = "", theirs: float | None = None, **more: Any) -> None:
         self.rows.append({"work": work, "seconds": ours, "against": against, "their_seconds": theirs, **more})
         versus = f"; {against} {theirs:.3f} s, ratio {theirs / ours:.2f}" if theirs else ""
-        details = "".join(f"; {key} {value:.4g}" if isinstance(value, float) else f"; {value}" for key, value in more.items())
+        details = "".join(
+            f"; {key} {value:.4g}" if isinstance(value, float) else f"; {value}" for key, value in more.items()
+        )
         print(f"{work}: {ours:.3f} s{versus}{details}", flush=True)
 
     def views(self, simulation: Simulation) -> np.ndarray:
@@ -73,7 +75,18 @@ class Harness:
     def command(self, config: Path, *flags: str, repeats: int = 3) -> tuple[Process, dict[str, Any], np.ndarray]:
         """The median run of `fdk reconstruct`, its report, and 16 of its slices. Every voxel, unless flags say not."""
         output, runs = self.folder / "output", []
-        words = sys.executable, "-m", "fdkcli", "reconstruct", config, "-o", output, "--set", "volume.mask=false", *flags
+        words = (
+            sys.executable,
+            "-m",
+            "fdkcli",
+            "reconstruct",
+            config,
+            "-o",
+            output,
+            "--set",
+            "volume.mask=false",
+            *flags,
+        )
         for _ in range(repeats):
             shutil.rmtree(output, ignore_errors=True)
             runs.append((run(words), json.loads((output / "report.json").read_text())))
@@ -82,7 +95,9 @@ class Harness:
     def astra_command(self, simulation: Simulation) -> tuple[Process, np.ndarray]:
         output = self.folder / "output"
         shutil.rmtree(output, ignore_errors=True)
-        return self.peer(self.astra_script, self.scan_folder(simulation), output, *rig(simulation)), take_slices(output)[:, ::-1]
+        return self.peer(self.astra_script, self.scan_folder(simulation), output, *rig(simulation)), take_slices(
+            output
+        )[:, ::-1]
 
     def peer(self, *words: object) -> Process:
         return run((self.peer_python, *words), {"PYTHONPATH": self.peer_path} if self.peer_path else {})

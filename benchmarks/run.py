@@ -67,7 +67,9 @@ def gpu_command(harness: Harness) -> None:
     )
     done, report, _ = harness.command(config, "--device", "cuda", *(word for key in keys for word in ("--set", key)))
     before = report["stage_seconds"]["preparation"]
-    harness.record("GPU command, auto alignment and all corrections", done.seconds, "without", plain, preparation=before)
+    harness.record(
+        "GPU command, auto alignment and all corrections", done.seconds, "without", plain, preparation=before
+    )
 
 
 @case
@@ -145,7 +147,11 @@ def cpu_budget(harness: Harness) -> None:
     harness.command(config, "--device", "cpu", "--set", "volume.size=[512, 512, 16]", repeats=1)  # compiles
     free, _, whole = harness.command(config, "--device", "cpu", repeats=1)
     tight, report, streamed = harness.command(config, "--device", "cpu", "--memory", "600MB", repeats=1)
-    figures = {"peak_MB": tight.peak_bytes / 1e6, "slabs": float(report["slabs"]), "rms": check_agreement(streamed, whole)}
+    figures = {
+        "peak_MB": tight.peak_bytes / 1e6,
+        "slabs": float(report["slabs"]),
+        "rms": check_agreement(streamed, whole),
+    }
     harness.record("CPU command, 480 x 1536 x 512 in 600 MB", tight.seconds, "unlimited", free.seconds, **figures)
     config = write_tall_scan(harness.folder / "taller", 4800)
     many, _, _ = harness.command(config, "--device", "cpu", "--memory", "600MB", repeats=1)
@@ -155,7 +161,9 @@ def cpu_budget(harness: Harness) -> None:
 @case
 def start_up(harness: Harness) -> None:
     fdk, click = (Path(sys.executable).with_name("fdk"), "--help"), (sys.executable, "-c", "import click")
-    ours, theirs = (statistics.median(times) for times in zip(*((run(fdk).seconds, run(click).seconds) for _ in range(21))))
+    ours, theirs = (
+        statistics.median(times) for times in zip(*((run(fdk).seconds, run(click).seconds) for _ in range(21)))
+    )
     harness.record("fdk --help", ours, "import click", theirs)
 
 
@@ -168,14 +176,20 @@ def compare_roll(harness: Harness, upright: Simulation, device: str) -> None:
     harness.record(f"{device} in memory, {name(upright)} rolled by 1.5°", crooked, "upright", straight)
 
 
-def compare_command(harness: Harness, simulation: Simulation, variants: dict[str, tuple[str, ...]], repeats: int) -> float:
+def compare_command(
+    harness: Harness, simulation: Simulation, variants: dict[str, tuple[str, ...]], repeats: int
+) -> float:
     """Returns the first variant's seconds."""
     peer, theirs = harness.astra_command(simulation)
     first = len(harness.rows)
     for title, flags in variants.items():
         config = harness.scan_folder(simulation) / "scan.toml"
         done, report, ours = harness.command(config, "--device", "cuda", *flags, repeats=repeats)
-        figures = {"rms": check_agreement(ours, theirs), "peak_GB": done.peak_bytes / 1e9, "their_GB": peer.peak_bytes / 1e9}
+        figures = {
+            "rms": check_agreement(ours, theirs),
+            "peak_GB": done.peak_bytes / 1e9,
+            "their_GB": peer.peak_bytes / 1e9,
+        }
         work = f"GPU command, {name(simulation)}{title}"
         harness.record(work, done.seconds, "ASTRA", peer.seconds, **figures, stages=report["stage_seconds"])
     return harness.rows[first]["seconds"]

@@ -23,3 +23,7 @@ class ResourceError(FdkError):
     """The device, the memory or the disk cannot do the job."""
 
     exit_code = 4
+
+
+class ScanWarning(UserWarning):
+    """Something about a scan that the volume's user should know. The report lists the same."""

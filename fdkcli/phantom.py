@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fdkcli.arrays import Floats
+from fdkcli.arrays import Array, Floats
 from fdkcli.geometry.grid import Grid
 from fdkcli.geometry.views import Views
 
@@ -78,7 +78,7 @@ def sample(phantom: Phantom, grid: Grid, slices: range | None = None) -> Floats:
     return out
 
 
-def _quadratic(form: Floats, rows: Floats, columns: Floats) -> Floats:
+def _quadratic(form: Floats, rows: Array, columns: Array) -> Floats:
     """(column, row, 1) form (column, row, 1) at each pixel."""
     by_column = (form[0, 0] * columns + 2 * form[0, 2]) * columns + form[2, 2]
     by_row = (form[1, 1] * rows + 2 * form[1, 2]) * rows

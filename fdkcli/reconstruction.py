@@ -26,6 +26,7 @@ from fdkcli.pipeline.log import Log
 from fdkcli.pipeline.plan import size_text
 from fdkcli.pipeline.scratch import DecodedOnce, scratch_path
 from fdkcli.pipeline.sink import FolderSink
+from fdkcli.pipeline.stream import as_shares
 from fdkcli.pipeline.window import estimate_window
 from fdkcli.preparation import prepare
 from fdkcli.readers.frames import Frames
@@ -153,9 +154,8 @@ class _Run:
         path = self._folder.path
         if not all((path / name).exists() for name in result["files"]):
             return False
-        size, voxel, center = (tuple(result[key]) for key in ("shape", "voxel_size_mm", "center_mm"))
-        writer = writer_for(load_config(path / CONFIG), Grid(size=size[::-1], voxel_size_mm=voxel, center_mm=center))
-        return writer.holds_at(path / writer.product, range(size[0]))
+        writer = writer_for(load_config(path / CONFIG), reporting.grid_of(result))
+        return writer.holds_at(path / writer.product, range(result["shape"][0]))
 
     def _started(self, scan: Scan, identity: dict[str, str]) -> tuple[Job, dict[str, Any]]:
         folder, resources = self._folder, self._options.resources
@@ -206,14 +206,7 @@ class _Run:
             self._log.add(line)
             self._listener.note(line)
         sink.writer.create(folder.partial)
-        done = float(total - left)
-
-        def progress(slices: float) -> None:
-            nonlocal done
-            done += slices
-            self._peak_bytes = max(self._peak_bytes, self._process.memory_info().rss)
-            self._listener.progress(min(round(done / total, 9), 1))
-
+        progress = as_shares(self._hear, total - left, total)
         progress(0)
         preparation = time.perf_counter() - self._start
         try:
@@ -222,12 +215,15 @@ class _Run:
             work = self._computer.compute(Frames.of(scratch) if use_scratch else job.frames, sink, progress)
         finally:
             scratch.path.unlink(missing_ok=True)
-        progress(total - done)
         return replace(work, seconds={"preparation": preparation, **work.seconds})
 
     def _finish(self, job: Job, sink: FolderSink, record: dict[str, Any], work: Work) -> dict[str, Any]:
         folder, writer, summary = self._folder, sink.writer, sink.summary()
         late = reporting.late_warnings(job, summary.tallies)
+        if summary.clipped and not self._config.output.window:
+            late.append(
+                f"{summary.clipped:,} voxels lay outside the estimated window, and were clipped. Set output.window."
+            )
         self._warn(late)
         writer.finish(folder.partial)
         save_preview(folder.staged_path(PREVIEW), summary.axial, summary.coronal, summary.sagittal, job.grid)
@@ -253,6 +249,10 @@ class _Run:
         folder.stage(files, report)
         folder.publish()
         return report
+
+    def _hear(self, share: float) -> None:
+        self._peak_bytes = max(self._peak_bytes, self._process.memory_info().rss)
+        self._listener.progress(share)
 
     def _warn(self, warnings: list[str]) -> None:
         for warning in warnings:

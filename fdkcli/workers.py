@@ -39,5 +39,5 @@ class Workers(ThreadPoolExecutor):
     def run(self, task: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
         return list(self.map(task, items))
 
-    def __exit__(self, *_: object) -> None:  # type: ignore[override]
+    def __exit__(self, *_: object) -> None:
         self.shutdown(cancel_futures=True)

@@ -145,7 +145,9 @@ def test_windows_match_the_reference(window, cutoff, device):
     angles, offsets = np.arange(0, 360, 6.0), {"axis_offset_px": 0.4, "midplane_offset_px": -1.5}
     job, _ = simulate(offsets, angles, (12, 80), filter={"name": window, "cutoff": cutoff})
     volume = volume_of(job, device)
-    expected = reference.fdk(job.frames.stack.images, angles, 100, 252.55, 1, job.grid.axes(), 0.4, -1.5, window, cutoff)
+    expected = reference.fdk(
+        job.frames.stack.images, angles, 100, 252.55, 1, job.grid.axes(), 0.4, -1.5, window, cutoff
+    )
     assert np.abs(volume - expected)[volume != 0].max() < 2e-4 * np.ptp(expected)
 
 
@@ -179,7 +181,11 @@ def test_quick_looks_keep_places_and_grey_levels(device):
     job, phantom = simulate({"axis_offset_px": 1.2, "pixel_size_mm": 0.5}, shape=(128, 180), volume=grid)
     phantom = body_with_beads(14, 4, 1.1)
     images = project(phantom, job.problem.detector.real)
-    for keys in {"binning": 2}, {"crop_rows": [10, 127], "crop_columns": [9, 175]}, {"binning": 2, "crop_rows": [3, 120]}:
+    for keys in (
+        {"binning": 2},
+        {"crop_rows": [10, 127], "crop_columns": [9, 175]},
+        {"binning": 2, "crop_rows": [3, 120]},
+    ):
         quick = job_of(images, {"axis_offset_px": 1.2, "pixel_size_mm": 0.5}, volume=grid, input=keys)
         assert quick.grid == job.grid
         assert_right(volume_of(quick, device), quick, phantom)

@@ -15,7 +15,11 @@ from fdkcli.pipeline.stream import stream
 
 pytestmark = pytest.mark.gpu
 HEAD = shepp_logan(15, 0.05)
-METAL = [Ellipsoid((0, 0, 0), (13, 12, 9), 0.02), Ellipsoid((4, 1, 2), (1, 1, 1), 3), Ellipsoid((-5, 0, 0), (0.4, 0.4, 6), 2)]
+METAL = [
+    Ellipsoid((0, 0, 0), (13, 12, 9), 0.02),
+    Ellipsoid((4, 1, 2), (1, 1, 1), 3),
+    Ellipsoid((-5, 0, 0), (0.4, 0.4, 6), 2),
+]
 PLATE = [Ellipsoid((0, 0, 1.3), (12, 12, 0.9), 0.05)]
 
 
@@ -77,7 +81,9 @@ def test_a_slab_and_its_views_may_each_pass_2_to_the_31_values():
     backend = open_backend("cuda")
     if backend.free_device_bytes() < 14e9 or psutil.virtual_memory().available < 24e9:
         pytest.skip("needs 14 GB of GPU memory and 24 GB of host memory")
-    one = simulate({"pixel_size_mm": 80 / 2048}, [0.0, 90, 180, 270], (600, 2048), phantom=HEAD)[0].frames.stack.images[0]
+    one = simulate({"pixel_size_mm": 80 / 2048}, [0.0, 90, 180, 270], (600, 2048), phantom=HEAD)[0].frames.stack.images[
+        0
+    ]
     job = job_of(np.broadcast_to(one, (1800, 600, 2048)), {"pixel_size_mm": 80 / 2048}, {"range_deg": 360})
     assert min(np.prod(job.grid.shape), job.frames.stack.images.size) > 2**31
     volumes = []

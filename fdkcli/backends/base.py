@@ -1,7 +1,7 @@
 """What the pipeline asks of a back end."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 
@@ -30,7 +30,7 @@ class Room:
 
 
 class Engine(Protocol):
-    """Computes one slab after another. Only `fetch` may be called from other threads."""
+    """Computes one slab after another. Only `tally` and `fetch` may be called from other threads."""
 
     seconds: dict[str, float]  # by stage
 
@@ -42,8 +42,10 @@ class Engine(Protocol):
     def add(self, first_view: int, stored: Array) -> None:
         """Take the next chunk of views, as [view, stored row, column]. It may be overwritten afterwards."""
 
-    def end(self) -> Array:
-        """Wait for the slab, and return its tally."""
+    def end(self) -> None:
+        """The slab may still be computing. `tally` and `fetch` wait for it."""
+
+    def tally(self, slot: int) -> Array: ...
 
     def fetch(self, slot: int, first_slice: int, out: Floats) -> None: ...
 
@@ -51,11 +53,18 @@ class Engine(Protocol):
 
 
 class Backend(Protocol):
-    device: str  # "cpu" or "cuda:N"
-    description: str
-    threads: int
-    slice_multiple: int  # slabs that start at its multiples waste no work
-    resident_bytes: int  # of the process, before any data
+    slice_multiple: ClassVar[int]  # slabs that start at its multiples waste no work
+    block_bytes: ClassVar[int]  # of slices to fetch at a go
+    resident_bytes: ClassVar[int]  # of the process, before any data
+
+    @property
+    def device(self) -> str: ...  # "cpu" or "cuda:N"
+
+    @property
+    def description(self) -> str: ...
+
+    @property
+    def threads(self) -> int: ...
 
     def kernel(self, problem: Problem) -> str:
         """The back-projector that this problem gets."""

@@ -1,7 +1,6 @@
 """From the name of a device to a back end."""
 
 import re
-import threading
 from collections.abc import Callable
 
 from fdkcli.backends.base import Backend
@@ -50,7 +49,6 @@ def _open_gpu(device: str, threads: int, kernel: str) -> Backend:
     index = int(number) if number.isdigit() else 0
     if index >= len(gpus):
         raise ResourceError(f"--device {device}: there is no such GPU. The last is cuda:{len(gpus) - 1}; see fdk info.")
-    threading.Thread(target=driver.wake, args=(index,)).start()
     try:
         from fdkcli.backends.cuda.backend import CudaBackend
         from fdkcli.backends.cuda.runtime import check_compiler

@@ -19,6 +19,7 @@ from fdkcli.workers import Workers, core_count
 SKULL = 0.02  # 1/mm
 HEAD: Phantom = shepp_logan(135, SKULL)
 AIR, DARK = 60_000, 100
+TITLE = "# A simulated scan of a Shepp-Logan head.\n\n"
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,10 @@ class Simulation:
         shape = self.size, self.size
         views = self.scan(np.broadcast_to(np.float32(0), (self.views, *shape))).views()
         (folder / "proj").mkdir(parents=True, exist_ok=True)
+        files = {"projections": "proj/view_*.tif", "flats": "flat.tif", "darks": "dark.tif"}
+        (folder / "scan.toml").write_text(TITLE + tomlkit.dumps({"input": files} | self.tables()), encoding="utf-8")
+        for earlier in folder.glob("proj/view_?????.tif"):
+            earlier.unlink()
 
         def save(view: int) -> None:
             counts = np.rint(DARK + AIR * np.exp(-project(HEAD, views.take(np.array([view])))[0]))
@@ -61,12 +66,12 @@ class Simulation:
             workers.run(save, range(self.views))
         for name, level in ("flat.tif", AIR + DARK), ("dark.tif", DARK):
             tifffile.imwrite(folder / name, np.full(shape, level, np.uint16))
-        files = {"projections": "proj/view_*.tif", "count": self.views, "flats": "flat.tif", "darks": "dark.tif"}
-        (folder / "scan.toml").write_text(TITLE + tomlkit.dumps({"input": files} | self.tables()), encoding="utf-8")
         return folder / "scan.toml"
 
 
-TITLE = "# A simulated scan of a Shepp-Logan head.\n\n"
+def was_simulated(folder: Path) -> bool:
+    config = folder / "scan.toml"
+    return config.is_file() and config.read_bytes().startswith(TITLE.strip().encode())
 
 
 def phantom_error(middle: Floats, grid: Grid) -> dict[str, float]:

@@ -24,7 +24,12 @@ class Timing:
 
     def gups(self, stage: str) -> float:
         """Giga-updates a second: voxels times views."""
-        return float(np.prod(self.job.grid.shape, dtype=float)) * len(self.job.frames) / max(self.seconds[stage], 1e-9) / 1e9
+        return (
+            float(np.prod(self.job.grid.shape, dtype=float))
+            * len(self.job.frames)
+            / max(self.seconds[stage], 1e-9)
+            / 1e9
+        )
 
 
 def time_stages(scan: Scan, backend: Backend, volume: Floats, repeats: int = 1) -> Timing:

@@ -1,6 +1,8 @@
 """The `fdk` command. Each subcommand is a module here with a `command`, and imports what is heavy only as it runs."""
 
+import gc
 import importlib
+import os
 import sys
 from typing import Any
 
@@ -61,4 +63,10 @@ def fdk() -> None:
 def main() -> None:
     # A log on Windows may not have every letter of a path.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    fdk(prog_name="fdk", windows_expand_args=True)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads would spin on cores that ours need
+    sys.setswitchinterval(0.0005)  # threads that read and write must not queue for long behind an import
+    gc.set_threshold(100_000)  # loading Numba makes a million objects, and no garbage
+    try:
+        fdk(prog_name="fdk")
+    finally:
+        gc.freeze()  # or they would all be walked once more on the way out

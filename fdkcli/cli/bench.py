@@ -11,7 +11,9 @@ GPU_KERNELS = ("plain", "texture", "tile32", "tile16")
 
 
 @click.command("bench")
-@click.option("--size", type=click.IntRange(8, 4096), help="Pixels and voxels a side. Default: 512, or 256 with no GPU.")
+@click.option(
+    "--size", type=click.IntRange(8, 4096), help="Pixels and voxels a side. Default: 512, or 256 with no GPU."
+)
 @click.option("--views", type=click.IntRange(4, 20000), default=360, show_default=True)
 @options.device_option
 @click.option(
@@ -76,7 +78,13 @@ def _table(figures: dict[str, Any]) -> list[str]:
     row("Seconds", [*runs, *["speed-up"] * both])
     for stage in figures["cpu"]["seconds"]:
         times = [run["seconds"][stage] for run in runs.values()]
-        row(stage, [*(f"{value:.4f}" for value in times), *[f"{times[0] / times[-1]:.1f} x" for _ in range(both) if all(times)]])
+        row(
+            stage,
+            [
+                *(f"{value:.4f}" for value in times),
+                *[f"{times[0] / times[-1]:.1f} x" for _ in range(both) if all(times)],
+            ],
+        )
     for stage in "back-projection", "total":
         row(f"GUPS, {stage}", [f"{run['gups'][stage]:.1f}" for run in runs.values()])
     row("compiling, not in total", [f"{run['compile_seconds']:.1f}" for run in runs.values()])

@@ -15,6 +15,8 @@ def warn(message: str) -> None:
 
 
 def _overrides(_ctx: click.Context, _param: click.Parameter, settings: tuple[str, ...]) -> dict[str, Any]:
+    if not settings:
+        return {}
     from fdkcli.config.parse import parse_value
 
     pairs = [setting.partition("=") for setting in settings]

@@ -1,3 +1,4 @@
+import gc
 import os
 import traceback
 from contextlib import closing
@@ -6,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from fdkcli.backends.cuda import driver
 from fdkcli.cli import options
 from fdkcli.cli.progress import Display
 from fdkcli.errors import ConfigError, FdkError
@@ -49,6 +51,8 @@ def command(
       fdk reconstruct scan.toml
       fdk reconstruct a.toml b.toml --resume --memory 8GB --set filter.name=hann
     """
+    if not scheduler:
+        driver.wake(device)
     from fdkcli.pipeline.computer import Resources
     from fdkcli.pipeline.plan import Budget
     from fdkcli.reconstruction import Listener, Options, open_computer, reconstruct
@@ -60,6 +64,8 @@ def command(
     lines, statuses = [], []
     with closing(open_computer(resources, scheduler, Display("", quiet).note)) as computer:
         for path, config in zip(configs, loaded):
+            if lines:
+                gc.collect()  # a failed scan's arrays hang in its traceback
             try:
                 if isinstance(config, FdkError):
                     raise config

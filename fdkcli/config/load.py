@@ -5,7 +5,7 @@ import os
 import reprlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, get_type_hints
 
 from pydantic import ValidationError
 
@@ -14,13 +14,13 @@ from fdkcli.config.schema import PATH_KEYS, Config, Section
 from fdkcli.errors import ConfigError
 
 SECTIONS: dict[str, type[Section]] = {
-    name: field.annotation for name, field in Config.model_fields.items() if field.annotation
+    name: kind for name, kind in get_type_hints(Config).items() if name in Config.model_fields
 }
 
 
 def load_config(path: Path, overrides: Mapping[str, Any] | None = None) -> Config:
     """`overrides` maps "section.key" to a value. Its paths start at the working directory."""
-    tables = {name: {} if keys is None else keys for name, keys in read_tables(path).items()}
+    tables: dict[str, Any] = {name: {} if keys is None else keys for name, keys in read_tables(path).items()}
     for dotted, value in (overrides or {}).items():
         section, dot, key = dotted.partition(".")
         if not dot:

@@ -57,29 +57,31 @@ class Input(Section):
     """The images."""
 
     projections: FilePath = Field(description="A pattern, a folder or one multi-page TIFF, taken in numeric order.")
-    count: Count | None = Field(None, description="Use only the first so many images. Default: all.")
+    count: Count | None = Field(default=None, description="Use only the first so many images. Default: all.")
     values: Annotated[Literal["intensity", "transmission", "attenuation"], AnyCase] | None = Field(
-        None, description="What a pixel holds; attenuation is -log(transmission). Required for float files."
+        default=None, description="What a pixel holds; attenuation is -log(transmission). Required for float files."
     )
-    flats: FilePath | None = Field(None, description="Images of the open beam. They are averaged.")
+    flats: FilePath | None = Field(default=None, description="Images of the open beam. They are averaged.")
     flats_after: FilePath | None = Field(
-        None, description="Flats taken after the scan. Each view's flat is then a blend of `flats` and these."
+        default=None, description="Flats taken after the scan. Each view's flat is then a blend of `flats` and these."
     )
-    darks: FilePath | None = Field(None, description="Images with the beam off. They are averaged.")
+    darks: FilePath | None = Field(default=None, description="Images with the beam off. They are averaged.")
     air_level: Annotated[float, Field(gt=0, le=1e30)] | None = Field(
-        None, description="The pixel value of the open beam, instead of flats. With neither, it is estimated."
+        default=None, description="The pixel value of the open beam, instead of flats. With neither, it is estimated."
     )
     rotate_deg: Annotated[Literal[0, 90, 180, 270], BeforeValidator(_no_bool)] = Field(
-        0, description="Turns each image counter-clockwise, so that the axis stands upright."
+        default=0, description="Turns each image counter-clockwise, so that the axis stands upright."
     )
     flip: Annotated[Literal["none", "horizontal", "vertical"], AnyCase] = Field(
-        "none", description="Mirrors each image, after the turn."
+        default="none", description="Mirrors each image, after the turn."
     )
-    binning: int = Field(1, ge=1, le=64, description="Averages squares of this many pixels a side.")
-    crop_rows: Span | None = Field(None, description="[first, last] row to use, from 0, after the turn and flip.")
-    crop_columns: Span | None = Field(None, description="[first, last] column to use, likewise.")
-    every: Count = Field(1, description="Use only every nth view. The rest keep their angles.")
-    skip_views: list[Index] = Field([], description="Views to leave out, by their place in the series, from 0.")
+    binning: int = Field(default=1, ge=1, le=64, description="Averages squares of this many pixels a side.")
+    crop_rows: Span | None = Field(
+        default=None, description="[first, last] row to use, from 0, after the turn and flip."
+    )
+    crop_columns: Span | None = Field(default=None, description="[first, last] column to use, likewise.")
+    every: Count = Field(default=1, description="Use only every nth view. The rest keep their angles.")
+    skip_views: list[Index] = Field(default=[], description="Views to leave out, by their place in the series, from 0.")
 
     @model_validator(mode="after")
     def _one_flat(self) -> Self:
@@ -96,18 +98,28 @@ class Input(Section):
 class Geometry(Section):
     """The rig. Pixel figures describe the whole image after the turn and flip, before any crop or binning."""
 
-    source_to_axis_mm: Positive | None = Field(None, description="From the source to the rotation axis. Required.")
-    source_to_detector_mm: Positive | None = Field(None, description="From the source to the detector. Required.")
-    pixel_size_mm: Positive | Annotated[list[Positive], Two] | None = Field(
-        None, description="The pixel pitch at the detector, or [width, height]. Required."
+    source_to_axis_mm: Positive | None = Field(
+        default=None, description="From the source to the rotation axis. Required."
     )
-    axis_offset_px: Number | Auto = Field(0.0, description="How far the axis lies right of the image's middle.")
-    midplane_offset_px: Number = Field(0.0, description="How far the source's plane lies below the image's middle.")
-    roll_deg: Tilt | Auto = Field(0.0, description="Positive where the top of the axis leans left in the image.")
-    yaw_deg: Tilt = Field(0.0, description="Positive where the high columns are further from the source.")
-    pitch_deg: Tilt = Field(0.0, description="Positive where the top of the detector is further from the source.")
+    source_to_detector_mm: Positive | None = Field(
+        default=None, description="From the source to the detector. Required."
+    )
+    pixel_size_mm: Positive | Annotated[list[Positive], Two] | None = Field(
+        default=None, description="The pixel pitch at the detector, or [width, height]. Required."
+    )
+    axis_offset_px: Number | Auto = Field(default=0.0, description="How far the axis lies right of the image's middle.")
+    midplane_offset_px: Number = Field(
+        default=0.0, description="How far the source's plane lies below the image's middle."
+    )
+    roll_deg: Tilt | Auto = Field(
+        default=0.0, description="Positive where the top of the axis leans left in the image."
+    )
+    yaw_deg: Tilt = Field(default=0.0, description="Positive where the high columns are further from the source.")
+    pitch_deg: Tilt = Field(
+        default=0.0, description="Positive where the top of the detector is further from the source."
+    )
     vectors: FilePath | None = Field(
-        None, description="A text file of 12 numbers a view. It replaces the other keys here, and the angles."
+        default=None, description="A text file of 12 numbers a view. It replaces the other keys here, and the angles."
     )
 
     @model_validator(mode="after")
@@ -128,7 +140,7 @@ class Geometry(Section):
 
     def orbit(self) -> Orbit:
         """The rig, with 0 for a value that is still "auto"."""
-        keys = {key: 0.0 if value == "auto" else value for key, value in self if key != "vectors"}
+        keys: dict[str, Any] = {key: 0.0 if value == "auto" else value for key, value in self if key != "vectors"}
         pixel = keys["pixel_size_mm"]
         keys["pixel_size_mm"] = tuple(pixel) if isinstance(pixel, list) else (pixel, pixel)
         return Orbit(**keys)
@@ -137,19 +149,19 @@ class Geometry(Section):
 class Angles(Section):
     """The angle of each view. Give exactly one of step_deg, range_deg and file."""
 
-    step_deg: Number | None = Field(None, description="The angle from one image to the next.")
-    range_deg: Number | None = Field(None, description="The angle that the images share evenly.")
-    includes_end: bool = Field(False, description="With range_deg: the last image is at the range's end.")
-    file: FilePath | None = Field(None, description="A text file with one angle a line, in degrees.")
-    start_deg: Number = Field(0.0, description="Added to every angle. It turns the volume about z.")
+    step_deg: Number | None = Field(default=None, description="The angle from one image to the next.")
+    range_deg: Number | None = Field(default=None, description="The angle that the images share evenly.")
+    includes_end: bool = Field(default=False, description="With range_deg: the last image is at the range's end.")
+    file: FilePath | None = Field(default=None, description="A text file with one angle a line, in degrees.")
+    start_deg: Number = Field(default=0.0, description="Added to every angle. It turns the volume about z.")
     direction: Annotated[Literal["ccw", "cw", "auto"], AnyCase] = Field(
-        "ccw", description="How the object turns, seen from above, as the angle grows."
+        default="ccw", description="How the object turns, seen from above, as the angle grows."
     )
     scanner_direction: Annotated[Literal["ccw", "cw"], AnyCase] | None = Field(
-        None, description='The direction that the scanner\'s file suggests. "auto" warns if it finds the other.'
+        default=None, description='The direction that the scanner\'s file suggests. "auto" warns if it finds the other.'
     )
     allow_short_arc: bool = Field(
-        False, description="Go ahead with less arc than FDK needs. Shapes and densities will be wrong."
+        default=False, description="Go ahead with less arc than FDK needs. Shapes and densities will be wrong."
     )
 
 
@@ -157,74 +169,81 @@ class Volume(Section):
     """The voxels. Triples are x, y, z."""
 
     size: Annotated[list[Annotated[int, Field(ge=1, le=limits.VOLUME_SIDE)]], Three] | None = Field(
-        None, description="Voxels along x, y and z. Default: just covers the field."
+        default=None, description="Voxels along x, y and z. Default: just covers the field."
     )
     voxel_size_mm: Positive | Annotated[list[Positive], Three] | None = Field(
-        None, description="One size, or [x, y, z]. Default: the binned pixel, scaled to the axis."
+        default=None, description="One size, or [x, y, z]. Default: the binned pixel, scaled to the axis."
     )
     center_mm: Annotated[list[Number], Three] | None = Field(
-        None, description="Default: on the axis, at the height of the image's middle row."
+        default=None, description="Default: on the axis, at the height of the image's middle row."
     )
-    mask: bool = Field(True, description="Voxels outside the field are 0 /mm, and cost nothing.")
+    mask: bool = Field(default=True, description="Voxels outside the field are 0 /mm, and cost nothing.")
 
 
 class Filter(Section):
     """The window on the ramp filter."""
 
     name: Annotated[Literal["ram-lak", "shepp-logan", "cosine", "hamming", "hann"], AnyCase] = Field(
-        "ram-lak", description="From the sharpest to the smoothest."
+        default="ram-lak", description="From the sharpest to the smoothest."
     )
-    cutoff: float = Field(1.0, ge=0.01, le=1, description="The share of the Nyquist frequency where the window ends.")
+    cutoff: float = Field(
+        default=1.0, ge=0.01, le=1, description="The share of the Nyquist frequency where the window ends."
+    )
 
 
 class Corrections(Section):
     """Repairs to the views."""
 
     bad_pixels: bool | FilePath = Field(
-        True, description="Find and repair dead and hot pixels; or a TIFF that is non-zero at the bad ones."
+        default=True, description="Find and repair dead and hot pixels; or a TIFF that is non-zero at the bad ones."
     )
     truncation: Auto | bool | Positive = Field(
-        "auto", description="Extend rows that the detector cuts off; false, or the object's diameter in mm."
+        default="auto", description="Extend rows that the detector cuts off; false, or the object's diameter in mm."
     )
     rings: bool | Annotated[float, Field(ge=0, le=10)] = Field(
-        False, description="Remove the fixed pixel pattern that makes rings; or a strength, where true is 1."
+        default=False, description="Remove the fixed pixel pattern that makes rings; or a strength, where true is 1."
     )
     spots: bool | Annotated[float, Field(ge=0.001, le=100)] = Field(
-        False, description="Remove lone bright spots; or the share by which one outshines its neighbours (true: 0.1)."
+        default=False,
+        description="Remove lone bright spots; or the share by which one outshines its neighbours (true: 0.1).",
     )
     air_columns: Span | None = Field(
-        None, description="[first, last] column of a region that sees only air. It corrects the source's drift."
+        default=None, description="[first, last] column of a region that sees only air. It corrects the source's drift."
     )
-    air_rows: Span | None = Field(None, description="[first, last] row of that region. Either key alone will do.")
+    air_rows: Span | None = Field(
+        default=None, description="[first, last] row of that region. Either key alone will do."
+    )
     beam_hardening: list[Number] = Field(
-        [1.0], min_length=1, max_length=8, description="[c1, c2, ...]: attenuation p becomes c1 p + c2 p² + ..."
+        default=[1.0], min_length=1, max_length=8, description="[c1, c2, ...]: attenuation p becomes c1 p + c2 p² + ..."
     )
 
 
 class Output(Section):
     """What is written."""
 
-    path: FilePath | None = Field(None, description="The folder. Default: the config's name plus _recon, beside it.")
+    path: FilePath | None = Field(
+        default=None, description="The folder. Default: the config's name plus _recon, beside it."
+    )
     name: Annotated[FilePath, Field(max_length=120), AfterValidator(_file_name)] = Field(
-        "slice", description="The slices' prefix."
+        default="slice", description="The slices' prefix."
     )
     format: Annotated[Literal["tiff", "tiff-stack", "ome-zarr", "raw"], AnyCase] = Field(
-        "tiff", description="A TIFF a slice, one TIFF, OME-Zarr with a pyramid, or bare values with a header."
+        default="tiff", description="A TIFF a slice, one TIFF, OME-Zarr with a pyramid, or bare values with a header."
     )
     dtype: Annotated[Literal["float32", "uint16", "uint8"], AnyCase] = Field(
-        "float32", description="Integers span the window, and are clipped to it."
+        default="float32", description="Integers span the window, and are clipped to it."
     )
     window: Annotated[list[Number], Two] | None = Field(
-        None, description="For integers: [low, high] in 1/mm. Default: estimated, so scans are not comparable."
+        default=None, description="For integers: [low, high] in 1/mm. Default: estimated, so scans are not comparable."
     )
     length_unit: Annotated[Literal["cm", "mm", "um"], AnyCase] = Field(
-        "cm", description="Of the TIFF calibration. Only cm is read rightly by every viewer."
+        default="cm", description="Of the TIFF calibration. Only cm is read rightly by every viewer."
     )
     compression: Annotated[Literal["none", "deflate"], AnyCase] = Field(
-        "none", description="Lossless, for the formats tiff and ome-zarr."
+        default="none", description="Lossless, for the formats tiff and ome-zarr."
     )
     water_per_mm: Positive | None = Field(
-        None, description="The attenuation of water in this scan. With it, values are Hounsfield units."
+        default=None, description="The attenuation of water in this scan. With it, values are Hounsfield units."
     )
 
     @model_validator(mode="after")

@@ -78,7 +78,7 @@ class Upright:
     def matrices(self) -> Floats:
         """[view, 3, 4]: takes (x, y, z, 1) to (column, row, 1) times the depth, which is 1 on the axis."""
         to_pixels = [[self.focal_columns, 0, self.axis_column], [0, self.focal_rows, self.midplane_row], [0, 0, 1]]
-        linear = to_pixels @ _frames(self.real) / self.real.source_radius()[:, None, None]
+        linear = np.array(to_pixels) @ _frames(self.real) / self.real.source_radius()[:, None, None]
         return np.concatenate([linear, -linear @ self.real.source[:, :, None]], axis=2)
 
     def real_rows(self, rows: range) -> range:

@@ -14,7 +14,6 @@ from fdkcli.pipeline.job import Job
 from fdkcli.problem import Slab
 
 MOST_IO_THREADS = 16
-BLOCK_BYTES = 2**24  # of slices that are fetched and written together
 THINNEST = 4  # slices
 VIEW_BYTES = 2000  # of geometry and file names
 
@@ -110,7 +109,7 @@ class Planner:
             slots=min(slots, len(slabs)),
         )
         threads = max(min(self.backend.threads, MOST_IO_THREADS) >> 2 * thrift, 1)
-        block = min(max((BLOCK_BYTES >> thrift) // (4 * nx * ny), 1), 16, thickness)
+        block = min(max((self.backend.block_bytes >> thrift) // (4 * nx * ny), 1), 16, thickness)
         block, read_buffers = math.ceil(block / self.granule) * self.granule, 2 if thrift else 3
         writers, row_bytes = min(threads, math.ceil(thickness / block)), frames.columns * frames.dtype.itemsize
         host, device = self.backend.needs(problem, room)

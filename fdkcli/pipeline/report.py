@@ -10,6 +10,7 @@ import numpy as np
 from fdkcli import __version__
 from fdkcli.arrays import Array
 from fdkcli.backends.base import CUT_OFF, FLOORED, NON_FINITE, SPOTS
+from fdkcli.geometry.grid import Grid
 from fdkcli.pipeline.job import Job
 
 FORMAT_VERSION = 1
@@ -32,6 +33,11 @@ def describe(job: Job) -> dict[str, Any]:
         "resampled": problem.detector.resampled,
         "air_level": problem.calibration.air_level,
     }
+
+
+def grid_of(report: dict[str, Any]) -> Grid:
+    size, voxel, center = (tuple(report[key]) for key in ("shape", "voxel_size_mm", "center_mm"))
+    return Grid(size=size[::-1], voxel_size_mm=voxel, center_mm=center)
 
 
 def headline(job: Job) -> str:

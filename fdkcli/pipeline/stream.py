@@ -11,7 +11,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import closing
+from contextlib import closing, contextmanager
 from queue import SimpleQueue
 from typing import Any, Protocol
 
@@ -38,6 +38,17 @@ class Sink(Protocol):
 
     def missing(self) -> list[range]:
         """The slices that are still to be committed."""
+
+
+def as_shares(listener: Callable[[float], None], done: float, total: int) -> Progress:
+    """Tells the listener the share of all slices that is done."""
+
+    def progress(slices: float) -> None:
+        nonlocal done
+        done += slices
+        listener(min(round(done / total, 9), 1))
+
+    return progress
 
 
 def stream(planner: Planner, plan: Plan, sink: Sink, progress: Progress = lambda _: None) -> dict[str, float]:
@@ -101,9 +112,10 @@ class _Flow:
                 stored = next(chunks)
                 engine.add(first, stored)
                 progress(len(slab.slices) * len(stored) / views)
-            tally = engine.end()
-            starts = slab.slices[:: plan.block]
-            writes.append([writers.submit(self._task, "writing", self._write, slab, slot, start) for start in starts])
+            engine.end()
+            tally: list[Array] = []
+            tasks = [(self._count, slot, tally), *((self._write, slab, slot, at) for at in slab.slices[:: plan.block])]
+            writes.append([writers.submit(self._task, *task) for task in tasks])
             commits.append(committer.submit(self._commit, writes[-1], slab, tally))
         self._await(commits)
 
@@ -123,7 +135,7 @@ class _Flow:
                 shape = min(plan.room.chunk, len(frames) - first), len(slab.stored_rows), frames.columns
                 stored, step = buffer[: math.prod(shape)].reshape(shape), math.ceil(_TASK_BYTES / view_bytes)
                 reads = [
-                    readers.submit(self._task, "reading", self._read, first + k, slab, stored[k : k + step])
+                    readers.submit(self._task, self._read, first + k, slab, stored[k : k + step])
                     for k in range(0, len(stored), step)
                 ]
                 filling.append((buffer, stored, reads))
@@ -132,8 +144,12 @@ class _Flow:
             yield stored
 
     def _read(self, first_view: int, slab: Slab, out: Array) -> None:
-        for view, image in enumerate(out, first_view):
-            self._job.frames.read(view, slab.stored_rows, image)
+        with self._timed("reading"):
+            for view, image in enumerate(out, first_view):
+                self._job.frames.read(view, slab.stored_rows, image)
+
+    def _count(self, slot: int, tally: list[Array]) -> None:
+        tally.append(self._engine.tally(slot))
 
     def _write(self, slab: Slab, slot: int, start: int) -> None:
         shape = self._plan.block, *self._job.grid.shape[1:]
@@ -144,29 +160,34 @@ class _Flow:
         )
         block = buffer[: slab.slices.stop - start]
         self._engine.fetch(slot, start, block)
-        self._sink.write(start, block)
+        with self._timed("writing"):
+            self._sink.write(start, block)
         self._blocks.put(buffer)
 
-    def _commit(self, writes: list[Future[Any]], slab: Slab, tally: Array) -> None:
+    def _commit(self, writes: list[Future[Any]], slab: Slab, tally: list[Array]) -> None:
         """A slab that was written whole is kept, even where something else has failed since."""
         try:
             if all(write.result() for write in writes):
-                self._sink.commit(slab, tally)
+                self._sink.commit(slab, tally[0])
         except BaseException as error:
             self.fail(error)
 
-    def _task(self, stage: str, work: Callable[..., None], *arguments: Any) -> bool:
+    def _task(self, work: Callable[..., None], *arguments: Any) -> bool:
         if self._failure.done():
             return False
-        start = time.perf_counter()
         try:
             work(*arguments)
         except BaseException as error:
             self.fail(error)
             return False
+        return True
+
+    @contextmanager
+    def _timed(self, stage: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
         with self._lock:
             self.busy[stage] += time.perf_counter() - start
-        return True
 
     def _await(self, futures: list[Future[Any]]) -> None:
         for future in futures:

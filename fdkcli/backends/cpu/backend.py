@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from queue import SimpleQueue
+from typing import ClassVar
 
 import numpy as np
 from numba.core.registry import cpu_target
@@ -25,8 +26,9 @@ from fdkcli.workers import Workers
 
 class CpuBackend:
     device = "cpu"
-    slice_multiple = simd.LANES
-    resident_bytes = 270_000_000  # as measured while kernels compile
+    slice_multiple: ClassVar[int] = simd.LANES
+    block_bytes: ClassVar[int] = 2**24  # slices lie side by side in the sums, so several come for the price of one
+    resident_bytes: ClassVar[int] = 270_000_000  # as measured while kernels compile
 
     def __init__(self, threads: int, kernel: str = "auto") -> None:
         if kernel not in ("auto", "plain"):
@@ -67,11 +69,11 @@ class CpuBackend:
 class _Scratch:
     """One thread's arrays. Each step reads one of the two images and writes the other."""
 
+    tally: Array
     one: Floats
     other: Floats
     lines: Floats
     work: Floats
-    tally: Array
 
 
 class CpuEngine:
@@ -81,9 +83,10 @@ class CpuEngine:
         self._tables = tables_of(problem, twiddles(problem.line_length))
         self._memory = [_aligned(math.prod(_sums_shape(problem, room.slices))) for _ in range(room.slots)]
         self._sums: dict[int, tuple[Floats, int]] = {}
+        self._tallies: dict[int, Array] = {}
         self._filtered_memory = _aligned(room.batch * math.prod(_filtered_shape(problem, room.rows)))
         self._scratches = [
-            _Scratch(*map(_aligned, _scratch_sizes(problem, room)), tally=empty_tally(problem))
+            _Scratch(empty_tally(problem), *map(_aligned, _scratch_sizes(problem, room)))
             for _ in range(min(threads, room.chunk))
         ]
         self._free: SimpleQueue[_Scratch] = SimpleQueue()
@@ -147,8 +150,11 @@ class CpuEngine:
         finally:
             self._free.put(scratch)
 
-    def end(self) -> Array:
-        return np.sum([scratch.tally for scratch in self._scratches], axis=0)
+    def end(self) -> None:
+        self._tallies[self._slot] = np.sum([scratch.tally for scratch in self._scratches], axis=0)
+
+    def tally(self, slot: int) -> Array:
+        return self._tallies[slot]
 
     def fetch(self, slot: int, first_slice: int, out: Floats) -> None:
         sums, origin = self._sums[slot]

@@ -3,10 +3,11 @@
 import math
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import ClassVar
 
 from fdkcli.backends.base import Room
 from fdkcli.backends.cuda.driver import Gpu
-from fdkcli.backends.cuda.engine import CudaEngine, device_errors
+from fdkcli.backends.cuda.engine import CudaEngine, on_device
 from fdkcli.backends.cuda.footprint import MOST_VIEWS, tile_for
 from fdkcli.backends.cuda.layout import Layout
 from fdkcli.backends.cuda.ramp import GROUP
@@ -27,8 +28,9 @@ class CudaBackend:
     wanted_kernel: str = "auto"
     batch: int = MOST_VIEWS
 
-    slice_multiple = 32
-    resident_bytes = 800_000_000
+    slice_multiple: ClassVar[int] = 32
+    block_bytes: ClassVar[int] = 2**22  # pinned too
+    resident_bytes: ClassVar[int] = 800_000_000
 
     @property
     def device(self) -> str:
@@ -56,7 +58,7 @@ class CudaBackend:
         """With the context's share, since `needs` counts that."""
         if SIMULATED:
             return self.gpu.memory_bytes
-        with device_errors(self.device), cuda.gpus[self.index]:
+        with on_device(self.index):
             context = cuda.current_context()
             context.deallocations.clear()
             return int(0.95 * context.get_memory_info().free) + CONTEXT_BYTES // 2

@@ -2,7 +2,9 @@
 
 import ctypes
 import os
+import re
 import sys
+import threading
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
@@ -56,10 +58,15 @@ def extra_for(gpus: tuple[Gpu, ...], cuda_version: int) -> str:
     return "cuda13" if cuda_version >= 13 and all(gpu.capability >= (7, 5) for gpu in gpus) else "cuda12"
 
 
-def wake(device: int) -> None:
-    """Create the context that Numba will use. It holds no interpreter lock, so imports can run meanwhile."""
-    if probe().cuda_version:
-        _library().cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), device)
+def wake(device: str) -> None:
+    """Start the driver and the context that Numba will use, in the background. They take no interpreter lock."""
+
+    def start(index: int) -> None:
+        if probe().cuda_version and not probe().fault:
+            _library().cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), index)
+
+    if match := re.fullmatch(r"auto|cuda(?::(\d{1,4}))?", device):
+        threading.Thread(target=start, args=(int(match[1] or 0),)).start()
 
 
 def _describe(library: ctypes.CDLL, device: int) -> Gpu:

@@ -43,20 +43,21 @@ class Layout:
         by_time = self.launch_updates // (self.run * math.prod(self.problem.grid.shape[1:]))
         return max(min(by_index, by_time) // GROUP * GROUP, GROUP)
 
-    def uploads(self, room: Room) -> int:
-        """Chunks that can wait on the device: a whole batch arrives while the one before is back-projected."""
-        return room.batch // room.chunk + 1
+    def part(self, room: Room) -> int:
+        """Views that are weighted and filtered together."""
+        return min(4 * room.chunk if room.batch > 32 else room.chunk, room.batch)
 
-    def stored_size(self, room: Room) -> int:
-        return room.chunk * room.stored_rows * self.problem.stored_columns
+    def stored_size(self, room: Room, views: int) -> int:
+        return views * room.stored_rows * self.problem.stored_columns
 
     def float_sizes(self, room: Room) -> dict[str, int]:
-        image = max(self.stored_size(room), room.chunk * room.rows * self.problem.detector.columns)
+        rows = self.part(room) * room.rows
+        image = max(self.stored_size(room, self.part(room)), rows * self.problem.detector.columns)
         return {
             "one": image,
             "other": image,
-            "edges": room.chunk * room.rows * EDGE_FLOATS,
-            "lines": room.chunk * room.rows * self.problem.line_length,
+            "edges": rows * EDGE_FLOATS,
+            "lines": rows * self.problem.line_length,
             "filtered": room.batch * math.prod(self.padded_shape(room.rows)),
         }
 
@@ -65,4 +66,4 @@ class Layout:
         floats = sum(sizes.values()) + sizes["filtered"] * (self.kernel == "texture")
         floats += (room.slots * room.slices + 2) * math.prod(problem.grid.shape[1:])
         floats += 3 * problem.calibration.dark.size + 32 * problem.view_count
-        return 4 * floats + self.uploads(room) * self.stored_size(room) * problem.dtype.itemsize
+        return 4 * floats + 2 * self.stored_size(room, room.batch) * problem.dtype.itemsize

@@ -1,15 +1,19 @@
-"""Device memory that Numba has no call for: clearing an array, and layered textures."""
+"""Device memory calls that Numba lacks or is slow at: clearing, copying part of an array, and layered textures."""
 
 from typing import Any
 
 import numpy as np
 
-from fdkcli.backends.cuda.runtime import SIMULATED
+from fdkcli.arrays import Array
+from fdkcli.backends.cuda.runtime import SIMULATED, DriverError
+
+if not SIMULATED:
+    from cuda.bindings import driver
 
 
 def _checked(status: Any, *results: Any) -> Any:
     if status:
-        raise (MemoryError if status.name == "CUDA_ERROR_OUT_OF_MEMORY" else OSError)(status.name)
+        raise DriverError(status, status.name)
     return next(iter(results), None)
 
 
@@ -22,9 +26,32 @@ def clear(array: Any, stream: Any) -> None:
     if SIMULATED:
         array[:] = 0
     else:
-        from cuda.bindings import driver
-
         _checked(*driver.cuMemsetD8Async(_address(array), 0, array.nbytes, int(stream)))
+
+
+def upload(host: Array, array: Any, start: int, stream: Any) -> None:
+    """To a contiguous array's elements from `start` on. Returns when that is done."""
+    if SIMULATED:
+        array[start : start + host.size] = host.ravel()
+    else:
+        _checked(
+            *driver.cuMemcpyHtoDAsync(
+                _address(array) + start * host.itemsize, host.ctypes.data, host.nbytes, int(stream)
+            )
+        )
+        stream.synchronize()
+
+
+def download(array: Any, start: int, host: Array, stream: Any) -> None:
+    if SIMULATED:
+        host.flat[:] = array.copy_to_host().ravel()[start : start + host.size]
+    else:
+        _checked(
+            *driver.cuMemcpyDtoHAsync(
+                host.ctypes.data, _address(array) + start * host.itemsize, host.nbytes, int(stream)
+            )
+        )
+        stream.synchronize()
 
 
 class Texture:
@@ -33,8 +60,6 @@ class Texture:
     def __init__(self, layers: int, rows: int, columns: int) -> None:
         if SIMULATED:
             return
-        from cuda.bindings import driver
-
         layout = driver.CUDA_ARRAY3D_DESCRIPTOR()
         layout.Width, layout.Height, layout.Depth, layout.NumChannels = columns, rows, layers, 1
         layout.Format, layout.Flags = driver.CUarray_format.CU_AD_FORMAT_FLOAT, driver.CUDA_ARRAY3D_LAYERED
@@ -48,8 +73,6 @@ class Texture:
         """Copy in a device array [layer, row, column], and return what `sample_texture` takes."""
         if SIMULATED:
             return images
-        from cuda.bindings import driver
-
         layers, rows, columns = images.shape
         copy = driver.CUDA_MEMCPY3D()
         copy.srcMemoryType, copy.srcDevice = driver.CUmemorytype.CU_MEMORYTYPE_DEVICE, _address(images)
@@ -61,7 +84,5 @@ class Texture:
 
     def close(self) -> None:
         if not SIMULATED:
-            from cuda.bindings import driver
-
             driver.cuTexObjectDestroy(self._object)
             driver.cuArrayDestroy(self._array)

@@ -3,8 +3,8 @@
 They are transformed in shared memory, or in place in global memory where they are too long for it.
 """
 
-from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 from numpy import float32, uint32
 
@@ -58,7 +58,7 @@ def _convolve(real: Floats, imaginary: Floats, spectrum: Floats, twiddles: Float
 
 
 @cache
-def ramp_kernel(length: int) -> Callable[..., None]:
+def ramp_kernel(length: int) -> Any:
     bits, threads, fits = length.bit_length() - 1, block_threads(length), length <= LONGEST_SHARED
     shared_length = length if fits else 1
 

@@ -14,7 +14,7 @@ from numba import config, cuda, types
 
 SIMULATED = bool(config.ENABLE_CUDASIM)
 if SIMULATED:
-    intrinsic = None
+    intrinsic: Any = None
     DriverError: type[Exception] = OSError
 else:
     from numba.cuda.cudadrv.driver import CudaAPIError as DriverError  # type: ignore[no-redef]
@@ -27,7 +27,28 @@ __all__ = ["SIMULATED", "DriverError", "check_compiler", "cuda", "device_functio
 
 def kernel(*variant: object, registers: int | None = None) -> Callable[[Callable[..., Any]], Any]:
     limit = {"max_registers": registers} if registers and not SIMULATED else {}
-    return cached(cuda.jit, *variant, fastmath=True, **limit)
+    jit = cached(cuda.jit, *variant, fastmath=True, **limit)
+    return lambda function: _loads_quickly(jit(function))
+
+
+def _loads_quickly(dispatcher: Any) -> Any:
+    """Numba readies its whole compiler before it looks in its cache. That takes a second, and a hit needs none of it."""
+    cache: Any = getattr(dispatcher, "_cache", None)
+    if hasattr(cache, "_load_overload"):
+        load = cache.load_overload
+        cache.load_overload = lambda signature, context: load(signature, _Unready(context))
+    return dispatcher
+
+
+class _Unready:
+    def __init__(self, context: Any) -> None:
+        self._context = context
+
+    def refresh(self) -> None:
+        pass
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._context, name)
 
 
 device_function = cuda.jit(device=True, fastmath=True)

@@ -11,9 +11,8 @@ paired multiplies. Only the staged views are summed in float16.
 """
 
 import math
-from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import float32, int32, uint32
@@ -59,7 +58,7 @@ def _describe(
     reach: float32,
     nudge: float32,
     at: Launch,
-) -> tuple[int, int, int, int]:
+) -> tuple[int32, int32, int32, int32]:
     """Stores a view's matrix about the tile's centre and the patch's corner. Returns that patch."""
     depth = m[8] * x + m[9] * y + m[11]
     across, down = m[0] * x + m[1] * y + m[3], m[4] * x + m[5] * y + m[6] * z + m[7]
@@ -83,7 +82,7 @@ def _describe(
 @device_function
 def _column(
     shared: Floats, entry: int, x: float32, y: float32
-) -> tuple[int, float32, float32, float32, float32, float32]:
+) -> tuple[int32, float32, float32, float32, float32, float32]:
     """Where a thread's voxels land in a patch: its column, top row and step, two weights, and the unscaling."""
     ax, ay, across, rise = load_four(shared, entry)
     bx, by, down, depth = load_four(shared, entry + 16)
@@ -99,7 +98,10 @@ def _column(
 def _own_voxels(spans: Array, run: int, at: Launch) -> tuple[int, int]:
     """The index in the slab of a thread's top voxel, and a bit for each voxel that it is to compute."""
     tz = cuda.threadIdx.z
-    x, y = cuda.blockIdx.x * SIDE + cuda.threadIdx.x + 8 * (tz & 1), cuda.blockIdx.y * SIDE + cuda.threadIdx.y + 4 * (tz >> 1)
+    x, y = (
+        cuda.blockIdx.x * SIDE + cuda.threadIdx.x + 8 * (tz & 1),
+        cuda.blockIdx.y * SIDE + cuda.threadIdx.y + 4 * (tz >> 1),
+    )
     z, rows, columns = (at.first_tile + cuda.blockIdx.z) * run, spans.shape[1], spans.shape[2]
     if x >= columns or y >= rows:
         return 0, 0
@@ -109,7 +111,7 @@ def _own_voxels(spans: Array, run: int, at: Launch) -> tuple[int, int]:
 
 
 @cache
-def tile_kernel(half: bool, run: int, staged: int, stride: int, asynchronous: bool) -> Callable[..., None]:
+def tile_kernel(half: bool, run: int, staged: int, stride: int, asynchronous: bool) -> Any:
     fraction_bits = 10 if half else 16
     magic = float32(2 ** (23 - fraction_bits))
     magic_bits, fraction_mask, row_bytes = int(magic.view(np.int32)), 2**fraction_bits - 1, 4 * stride

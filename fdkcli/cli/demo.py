@@ -1,0 +1,46 @@
+from contextlib import closing
+from pathlib import Path
+
+import click
+
+from fdkcli.cli import options
+from fdkcli.cli.progress import Display
+from fdkcli.errors import ConfigError, ResourceError
+
+
+@click.command("demo")
+@click.argument("folder", type=options.PATH, default="fdk_demo", metavar="[DIR]")
+@options.device_option
+@click.option("--size", type=click.IntRange(16, 2048), default=192, show_default=True, help="Pixels and voxels a side.")
+@click.option("--views", type=click.IntRange(8, 20000), default=360, show_default=True)
+def command(folder: Path, device: str, size: int, views: int) -> None:
+    """Simulate a scan of a Shepp-Logan head in DIR (default: fdk_demo), reconstruct it and print the error.
+
+    \b
+    Example:
+      fdk demo
+      fdk demo try_this --size 512
+    """
+    import tifffile
+
+    from fdkcli.bench.simulation import Simulation, phantom_error, was_simulated
+    from fdkcli.config.load import load_config
+    from fdkcli.pipeline.computer import Resources
+    from fdkcli.pipeline.report import grid_of
+    from fdkcli.reconstruction import Listener, Options, open_computer, reconstruct
+
+    if folder.is_file() or (any(folder.glob("*")) and not was_simulated(folder)):
+        raise ConfigError(f"{folder} holds something else than an earlier demo. Name a new or empty folder.")
+    resources = Resources(device=device)
+    with Display("demo") as display, closing(open_computer(resources, None, display.note)) as computer:
+        display.note(f"Simulating {views} views of {size} x {size} pixels. A first run also compiles the kernels.")
+        try:
+            path = Simulation(size, views).write(folder)
+        except OSError as error:
+            raise ResourceError(f"cannot write {folder}: {error.strerror}. Name another folder.") from None
+        listener = Listener(progress=display.progress, note=display.note, warning=display.warning)
+        report = reconstruct(load_config(path), computer, Options(resources=resources, overwrite=True), listener)
+    result = folder / "scan_recon"
+    errors = phantom_error(tifffile.imread(result / "slices" / f"slice_{size // 2:05d}.tif"), grid_of(report))
+    click.echo(f"Config: {path}\nSlices: {result / 'slices'}\nPreview: {result / 'preview.png'}")
+    click.echo(f"Error against the phantom, away from its edges: mean {errors['mean']:+.3%}, rms {errors['rms']:.2%}")
