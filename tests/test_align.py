@@ -168,6 +168,18 @@ def test_given_keys_are_held():
     assert align(given.changed(angles={"direction": "cw"})).report == {}
 
 
+@pytest.mark.parametrize("offset", [1.0, -3.0])
+def test_offset_given_wrongly_does_not_turn_the_direction(offset):
+    aligned = align(simulate(BODY, SHORT, offset).changed(geometry={"axis_offset_px": 0.0, "roll_deg": 0.0}))
+    assert (aligned.report["direction"]["value"], aligned.report["direction"]["decided"]) == ("ccw", True)
+
+
+@pytest.mark.parametrize("share", [0.5, 0.9])
+def test_wrong_angles_are_a_warning(share):
+    aligned = align(replace(simulate(BODY, FULL * share, 2.0), table=FULL))
+    assert "match poorly" in aligned.warnings[0]
+
+
 def test_contradicted_direction_is_a_warning():
     scan = simulate(BODY, FULL, 1.6, 0.9, "cw")
     found = align(scan.changed(angles={"scanner_direction": "ccw"}))

@@ -22,6 +22,7 @@ class Verdict:
     better: str = "ccw"
     gain: float = 0.0  # the log of the factor by which the other direction's mismatch is larger
     standard_errors: float = 0.0  # that gain, against its scatter over the scan
+    unmatched: float = 0.0  # of what moves steadily from view to view: 0 if its opposite agrees, 1 if it is unrelated
 
     @property
     def decided(self) -> bool:
@@ -35,7 +36,7 @@ def judge_direction(strips: Strips, circle: Circle, orbits: dict[str, Orbit], sp
     opposite = [opposites(bands, circle, sign) for bands, sign in zip(found, SIGNS.values())]
     columns = found[0].valid & found[1].valid
 
-    def sums(band: int) -> tuple[Floats, float]:
+    def sums(band: int) -> tuple[Floats, float, Floats]:
         ccw, cw = (
             both_sides(bands.values[band], circle, blend, sign)[:, VALUE]
             for bands, blend, sign in zip(found, opposite, SIGNS.values())
@@ -44,15 +45,18 @@ def judge_direction(strips: Strips, circle: Circle, orbits: dict[str, Orbit], sp
         still, moving, count = still_and_moving(np.array([ccw[0] - ccw[1], cw[0] - cw[1], sum(ccw), sum(cw)]), valid)
         squares = moving[:, :, valid.any(axis=0)].astype(float) ** 2
         cells = [sector.sum(axis=2) @ blocks(len(count)) for sector in np.array_split(squares, _SECTORS, axis=2)]
-        return np.hstack(cells), float(still[2, :, 0] ** 2 @ count + squares[2].sum())
+        steady = (moving[:, :, 2:].astype(float) * moving[:, :, :-2]).sum(axis=(1, 2))  # noise drops out
+        return np.hstack(cells), float(still[2, :, 0] ** 2 @ count + squares[2].sum()), steady
 
-    cells, energy = zip(*spread(sums, range(len(columns))))
+    cells, energy, steady = zip(*spread(sums, range(len(columns))))
     floored = np.hstack(cells) + 1e-6 * sum(energy) / np.hstack(cells).shape[1] + 1e-30
     # The difference against the sum is 1 for bare noise, however strong. Such cells say nothing.
     ccw, cw = floored[:2] / floored[2:]
     gains, weights = np.log(cw / ccw), np.maximum(1 - np.minimum(ccw, cw) / 0.7, 0)
+    apart, together = np.sum(steady, axis=0).reshape(2, 2)
+    unmatched = float((apart / together).min()) if (together > 0.6 * floored[2:].sum(axis=1)).all() else 0.0
     if weights.sum() < 2:
-        return Verdict()
+        return Verdict(unmatched=unmatched)
     gain = float(np.average(gains, weights=weights))
     error = np.sqrt(((weights * (gains - gain)) ** 2).sum() / (weights.sum() * (weights.sum() - 1))) + 1e-3
-    return Verdict("ccw" if gain >= 0 else "cw", abs(gain), float(abs(gain) / error))
+    return Verdict("ccw" if gain >= 0 else "cw", abs(gain), float(abs(gain) / error), unmatched)

@@ -10,6 +10,7 @@ from fdkcli.errors import DataError
 from fdkcli.readers.scan import Scan
 
 _POOR_AGREEMENT = 0.8
+_MUCH_UNMATCHED = 0.07  # twice what a noisy measured scan gave; angles 10% out give more
 _ROUGH_PX = 0.4
 
 
@@ -87,10 +88,10 @@ def _doubts(scan: Scan, found: Measurement) -> list[str]:
             f'The views fit the direction "{better}", but the scanner\'s file suggests "{angles.scanner_direction}". '
             "If the images are stored mirrored, so is the volume. Scan a marker once to tell, and set input.flip."
         )
-    elif found.offset and found.agreement < _POOR_AGREEMENT:
+    if found.offset and (found.agreement < _POOR_AGREEMENT or found.direction.unmatched > _MUCH_UNMATCHED):
         warnings.append(
-            f"Opposite views match poorly (correlation {found.agreement:.2f}), so the alignment is in doubt. "
-            "Check the angles and the distances, and look at the result with fdk preview."
+            "Opposite views match poorly, so the alignment is in doubt. The angles or the distances may be wrong, "
+            "or the object moved. Check them, and look at the result with fdk preview."
         )
     if found.offset and found.offset.uncertainty > _ROUGH_PX:
         warnings.append(

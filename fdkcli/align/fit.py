@@ -33,8 +33,6 @@ def refine(strips: Strips, circle: Circle, orbit: Orbit, sign: int, free: list[i
     # Both are worked in the columns by which they move a typical pixel.
     scale = np.array([1, np.radians(radius / 2)])[free] / strips.pitch
     uncertainty = np.full(2, np.inf)
-    if not free:
-        return Fit(orbit, uncertainty, 0.0)
     for _ in range(_MOST_STEPS):
         pull, curvature, agreement = _cells(make_bands(strips, orbit, 4, spread), circle, sign, spread)
         edges = abs(curvature[..., OFFSET, OFFSET].sum()) * strips.pitch**2

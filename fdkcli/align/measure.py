@@ -77,11 +77,18 @@ def measure(scan: Scan, calibration: Calibration, threads: int, memory: int) -> 
     with Workers(threads, _MOST_THREADS) as pool:
         # Threads only slow small arrays down.
         spread: Map = pool.map if levels[-1].values.size > 10**6 else map
-        fit, verdict = _descend(levels, circle, orbit, scan.config.angles, free, spread)
+        angles, unbound = scan.config.angles, None
+        if OFFSET not in free:
+            # A short scan's wrong direction can make up for an offset that is given a pixel out.
+            fit, verdict = _descend(levels, circle, orbit, angles, [OFFSET, *free], spread)
+            unbound = verdict if fit.agreement >= _LEAST_AGREEMENT else Verdict()
+            angles = angles.model_copy(update={"direction": direction_to_use(angles, unbound)})
+        if free:
+            fit, verdict = _descend(levels, circle, orbit, angles, free, spread)
         roll = _roll(fit, scan) if ROLL in free else None
-        if ROLL in free and roll is None:
-            fit, verdict = _descend(levels, circle, orbit, scan.config.angles, free[:-1], spread)
-    found = Measurement(roll=roll, direction=verdict, agreement=fit.agreement)
+        if free == [OFFSET, ROLL] and roll is None:
+            fit, verdict = _descend(levels, circle, orbit, angles, [OFFSET], spread)
+    found = Measurement(roll=roll, direction=unbound or verdict, agreement=fit.agreement)
     if OFFSET not in free:
         return found
     if fit.agreement < _LEAST_AGREEMENT:
@@ -106,7 +113,7 @@ def _descend(
             orbits[name] = _surest(history[name], free).orbit
         if len(orbits) > 1:
             judged = judge_direction(strips, circle, orbits, spread)
-            verdict = max(verdict, judged, key=lambda each: (each.decided, each.standard_errors))
+            verdict = max(judged, verdict, key=lambda each: (each.decided, each.standard_errors))
         chosen = direction_to_use(angles, verdict)
         if verdict.decided or angles.direction != "auto":
             orbits = {chosen: orbits[chosen]}
