@@ -38,11 +38,11 @@ def test_each_kernel(kernel, mask):
 
 
 @pytest.mark.parametrize("phantom", [HEAD, METAL, PLATE], ids=["head", "metal", "plate"])
-@pytest.mark.parametrize("count", [12, 45, 90, 721])
+@pytest.mark.parametrize("count", [12, 90, 128, 721])
 @pytest.mark.parametrize("side", [81, 256])
 def test_the_default_keeps_the_bounds(phantom, count, side):
     job, _ = simulate({"pixel_size_mm": 80 / side}, {"range_deg": 360}, (side * 3 // 4, side), count, phantom=phantom)
-    assert open_backend("cuda").kernel(job.problem) in (("tile16", "tile32") if count >= 90 else ("tile32",))
+    assert open_backend("cuda").kernel(job.problem) == ("tile16" if count >= 128 else "tile32")
     assert_agrees(job)
 
 

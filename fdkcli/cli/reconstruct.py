@@ -61,7 +61,8 @@ def command(
     loaded = [_load(path, overrides, output / path.stem if output and batch else output, batch) for path in configs]
     _check_distinct(configs, loaded)
     resources = Resources(device=device, kernel=kernel, threads=threads, budget=Budget(memory, gpu_memory))
-    lines, statuses = [], []
+    lines: list[str] = []
+    statuses = []
     with closing(open_computer(resources, scheduler, Display("", quiet).note)) as computer:
         for path, config in zip(configs, loaded):
             if lines:

@@ -30,7 +30,7 @@ class Calibration:
     bad_pixels: int = 0
     warnings: tuple[str, ...] = ()
 
-    def attenuation(self, stored: Array, view: int, rows: range | None = None) -> Floats:
+    def attenuation(self, stored: Array, view: int | Array, rows: range | None = None) -> Floats:
         """The formula above, for the few images that are looked at outside a back end. Bad pixels are NaN."""
         band = slice(None) if rows is None else slice(rows.start, rows.stop)
         with np.errstate(all="ignore"):

@@ -10,6 +10,7 @@ from fdkcli.errors import ConfigError, DataError
 from fdkcli.readers.scan import Scan
 
 REGION_PIXELS = 2**15  # more would not lower the noise to any purpose
+VIEWS_A_TASK = 16
 
 
 def air_region(scan: Scan) -> tuple[range, range] | None:
@@ -39,17 +40,25 @@ def measure_drift(
         f"corrections.{key}" for key in sorted(scan.config.corrections.given() & {"air_rows", "air_columns"})
     )
 
-    def measure(view: int) -> tuple[float, float]:
-        p = region.attenuation(frames.read(view, rows)[::step, across], view)
-        p = np.sort(p[np.isfinite(p)])
-        if not len(p):
-            raise DataError(f"The region of {keys} has only bad pixels in {frames.name(view)}. Choose a wider one.")
-        trim = len(p) // 5
-        middle = p[trim : len(p) - trim]
-        return float(middle.mean(dtype=np.float64)), float(middle[-1] - middle[0])
+    def measure(first: int) -> Floats:
+        """Several views at a go, since threads hand the interpreter over after each call."""
+        views, band = np.arange(first, min(first + VIEWS_A_TASK, len(frames))), np.empty(band_shape, frames.dtype)
+        stored = np.array([frames.read(view, rows, band)[::step, across].copy() for view in views.tolist()])
+        p = region.attenuation(stored, views[:, None, None])
+        p = np.sort(np.where(np.isfinite(p), p, np.nan).reshape(len(views), -1))  # NaN goes last
+        good = np.isfinite(p).sum(axis=1, keepdims=True)
+        if not good.all():
+            name = frames.name(int(views[good.argmin()]))
+            raise DataError(f"The region of {keys} has only bad pixels in {name}. Choose a wider one.")
+        low, high, rank = good // 5, good - good // 5 - 1, np.arange(p.shape[1])
+        level = p.mean(axis=1, dtype=np.float64, where=(low <= rank) & (rank <= high))
+        return np.array([level, (np.take_along_axis(p, high, 1) - np.take_along_axis(p, low, 1))[:, 0]])
 
-    task_bytes = 8 * frames.columns * (len(rows) if frames.reads_bands else frames.rows)
-    level, spread = np.array(list(tasks.each(measure, range(len(frames)), task_bytes))).T
+    band_shape = len(rows), frames.columns
+    task_bytes = (
+        8 * frames.columns * (len(rows) if frames.reads_bands else frames.rows) + 20 * VIEWS_A_TASK * region.dark.size
+    )
+    level, spread = np.hstack(list(tasks.each(measure, range(0, len(frames), VIEWS_A_TASK), task_bytes)))
     doubt = ""
     if spread.max() > 2 * np.quantile(spread, 0.1) + 0.02:
         doubt = f"something crosses it in {frames.name(int(spread.argmax()))}"

@@ -15,7 +15,8 @@ from fdkcli.corrections.calibration import Calibration
 from fdkcli.corrections.tasks import BAND_PIXELS, Tasks
 from fdkcli.readers.frames import Frames
 
-MOST_VIEWS = 1024
+MOST_VIEWS = 400
+SUM_PIXELS = 2**20  # in one call: threads hand the interpreter over after each, and that is slow
 SMOOTH = np.array([-1, 4, 10, 4, -1]) / 16  # keeps cubics, so a slope or a bend is not detail
 BLUR = np.array([1, 2, 2, 2, 1]) / 8
 BEND = np.array([0, 1, -2, 1, 0])
@@ -30,27 +31,27 @@ Ends = Literal["even", "odd"]  # a line is mirrored at its ends; odd ends carry 
 def mean_attenuation(frames: Frames, calibration: Calibration, tasks: Tasks) -> Floats:
     """Over the views in which each pixel is finite."""
     views = range(0, len(frames), -(-len(frames) // MOST_VIEWS))
-    shape, height = (frames.rows, frames.columns), max(BAND_PIXELS // frames.columns, 1)
+    shape, image_bytes = (frames.rows, frames.columns), frames.rows * frames.columns * frames.dtype.itemsize
     total, count = np.zeros(shape, np.float32), np.full(shape, len(views), np.uint16)
-    image_bytes = total.size * frames.dtype.itemsize
     batch = np.empty((int(np.clip(tasks.memory // 2 // image_bytes, 1, 32)), *shape), frames.dtype)
+    height = max(SUM_PIXELS // len(batch) // frames.columns, 1)
 
     def add(images: Array, top: int) -> None:
         """Each pixel sums its views in order, so the size of a batch changes nothing."""
         band = slice(top, top + height)
-        for stored in images[:, band]:
-            p = stored - calibration.dark[band]
-            if calibration.take_log:
-                np.log(np.maximum(p, np.float32(calibration.floor), out=p), out=p)
-            if stored.dtype.kind == "f" and (lost := ~np.isfinite(stored)).any():
-                p[lost] = 0
-                count[band] -= lost
-            total[band] += p
+        p = images[:, band] - calibration.dark[band]
+        if calibration.take_log:
+            np.log(np.maximum(p, np.float32(calibration.floor), out=p), out=p)
+        if images.dtype.kind == "f" and (lost := ~np.isfinite(images[:, band])).any():
+            p[lost] = 0
+            count[band] -= lost.sum(axis=0, dtype=np.uint16)
+        p[0] += total[band]
+        p.sum(axis=0, out=total[band])
 
     for first in range(0, len(views), len(batch)):
         jobs = list(zip(views[first:], batch))
         list(tasks.each(lambda job: frames.read(job[0], out=job[1]), jobs, 2 * image_bytes))
-        list(tasks.each(partial(add, batch[: len(jobs)]), range(0, frames.rows, height), 8 * BAND_PIXELS))
+        list(tasks.each(partial(add, batch[: len(jobs)]), range(0, frames.rows, height), 5 * SUM_PIXELS))
     total /= count
     if not calibration.take_log:
         return total

@@ -36,9 +36,9 @@ def empty_volume(job: Job) -> Floats:
 
 
 def reconstruct_in_memory(
-    job: Job, backend: Backend, budget: Budget = Budget(), progress: Progress = lambda _: None
+    job: Job, backend: Backend, budget: Budget | None = None, progress: Progress = lambda _: None
 ) -> Floats:
     """[slice, row, column], in 1/mm."""
     sink, planner = ArraySink(empty_volume(job)), Planner(job, backend)
-    stream(planner, planner.plan(budget), sink, progress)
+    stream(planner, planner.plan(budget or Budget()), sink, progress)
     return sink.volume

@@ -14,7 +14,7 @@ from numba.core.registry import cpu_target
 from fdkcli.arrays import Array, Floats
 from fdkcli.backends.base import STAGES, Room, empty_tally
 from fdkcli.backends.cpu import backproject, simd
-from fdkcli.backends.cpu.backproject import GROUP, PAD, SPARE_COLUMNS
+from fdkcli.backends.cpu.backproject import GROUP, PAD, SPARE_COLUMNS, TILE
 from fdkcli.backends.cpu.ramp import POINT, ramp
 from fdkcli.backends.cpu.weigh import attenuate, clean, resample, weigh
 from fdkcli.backends.pixels import band_of, tables_of
@@ -46,8 +46,8 @@ class CpuBackend:
     def batches(self, problem: Problem, stored_rows: int) -> list[tuple[int, int]]:
         # Offsets within a group of views are 32 bits wide.
         most = (2**31 - 1) // math.prod(_filtered_shape(problem, problem.detector.rows + 3))
-        wide = GROUP * math.ceil(self.threads / 8)
-        sizes = [wide, GROUP, 4, 1] if most >= GROUP else [max(most, 1)]
+        # Each batch is one more pass over the slab's memory, and one more wait for the slowest thread.
+        sizes = [GROUP * max(4, math.ceil(self.threads / 8)), 2 * GROUP, GROUP, 4] if most >= GROUP else [max(most, 1)]
         return [(min(size, problem.view_count),) * 2 for size in sizes]
 
     def needs(self, problem: Problem, room: Room) -> tuple[int, int]:
@@ -61,8 +61,8 @@ class CpuBackend:
 
     def engine(self, problem: Problem, room: Room) -> "CpuEngine":
         window = self._window(problem)
-        add_tile = backproject.vector_kernel(window) if window else backproject.general_kernel
-        return CpuEngine(problem, room, add_tile, self.threads)
+        add_tiles = backproject.vector_kernel(window) if window else backproject.general_kernel
+        return CpuEngine(problem, room, add_tiles, self.threads)
 
 
 @dataclass
@@ -77,9 +77,9 @@ class _Scratch:
 
 
 class CpuEngine:
-    def __init__(self, problem: Problem, room: Room, add_tile: Callable[..., None], threads: int) -> None:
+    def __init__(self, problem: Problem, room: Room, add_tiles: Callable[..., None], threads: int) -> None:
         self.seconds = dict.fromkeys(STAGES, 0.0)
-        self._problem, self._room, self._add_tile = problem, room, add_tile
+        self._problem, self._room, self._add_tiles = problem, room, add_tiles
         self._tables = tables_of(problem, twiddles(problem.line_length))
         self._memory = [_aligned(math.prod(_sums_shape(problem, room.slices))) for _ in range(room.slots)]
         self._sums: dict[int, tuple[Floats, int]] = {}
@@ -92,7 +92,7 @@ class CpuEngine:
         self._free: SimpleQueue[_Scratch] = SimpleQueue()
         for scratch in self._scratches:
             self._free.put(scratch)
-        self._tiles = _tiles(problem.slice_spans)
+        self._tiles = _tiles(problem.slice_spans, threads)
         self._workers = Workers(threads)
 
     def host_buffer(self, size: int) -> Array:
@@ -122,7 +122,7 @@ class CpuEngine:
         matrices, slices = self._problem.matrices[first_view : first_view + len(stored)], self._slab.slices
         arguments = self._filtered, matrices, self._slab.rows.start, self._problem.slice_spans, sums
         self._workers.run(
-            lambda tile: self._add_tile(*arguments, (origin, slices.start, slices.stop), tile), self._tiles
+            lambda tiles: self._add_tiles(*arguments, (origin, slices.start, slices.stop), tiles), self._tiles
         )
         self.seconds["back-projection"] += time.perf_counter() - middle
         for stage, share in zip(STAGES, np.sum(busy, axis=0) / np.sum(busy)):
@@ -188,10 +188,10 @@ def _shaped(memory: Floats, *shape: int) -> Floats:
     return memory[: math.prod(shape)].reshape(shape)
 
 
-def _tiles(spans: Array) -> list[tuple[int, int, int, int]]:
-    """Tiles with work in them. Their size must not follow the threads, or the rounding would."""
+def _tiles(spans: Array, threads: int) -> list[Array]:
+    """Tiles with work in them, in runs along x: one run is a task."""
     _, rows, columns = spans.shape
-    side = 32 if rows * columns >= 192**2 else 16
-    corners = [(y, x) for y in range(0, rows, side) for x in range(0, columns, side)]
-    tiles = [(y, min(y + side, rows), x, min(x + side, columns)) for y, x in corners]
-    return [tile for tile in tiles if spans[1, tile[0] : tile[1], tile[2] : tile[3]].any()]
+    corners = [(y, x) for y in range(0, rows, TILE) for x in range(0, columns, TILE)]
+    tiles = [(y, min(y + TILE, rows), x, min(x + TILE, columns)) for y, x in corners]
+    busy = np.array([tile for tile in tiles if spans[1, tile[0] : tile[1], tile[2] : tile[3]].any()]).reshape(-1, 4)
+    return np.array_split(busy, max(min(len(busy), 32 * threads), 1))

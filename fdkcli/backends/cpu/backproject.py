@@ -23,8 +23,9 @@ SPARE_COLUMNS = 4  # of zeros: one on the left, and three on the right
 RUN = 512  # slices that share an origin: float32 places stay precise, and the same in every slab
 GROUP = 16  # views whose set-up is computed side by side
 BLOCKS = RUN // LANES
-_ENTRIES = 12 * GROUP
-_LEFT, _RIGHT, _STEP, _TOP, _BOTTOM = (k * GROUP for k in range(5))
+TILE = 16  # columns a side: a group's views of it stay in the second-level cache
+_LEFT, _RIGHT, _STEP, _TOP, _BOTTOM = (k * GROUP for k in range(12, 17))  # in `local`, after the matrices' entries
+Tables = tuple[Floats, Floats, Array, Floats]  # a group's views, `local`, and each window's offset and fraction
 
 
 def window_for(rows_per_slice: float) -> int:
@@ -78,8 +79,8 @@ def _localise(
             local[(4 * line + 3) * GROUP + k] = (
                 m[line, 0] * x + m[line, 1] * y + m[line, 2] * z + m[line, 3] - shift * depth
             )
-        local[_ENTRIES + _TOP + k] = first_row - PAD - origin
-        local[_ENTRIES + _BOTTOM + k] = first_row - PAD - origin + shape[2]
+        local[_TOP + k] = first_row - PAD - origin
+        local[_BOTTOM + k] = first_row - PAD - origin + shape[2]
         starts[k] = view * shape[1] * shape[2] + origin - first_row + PAD
 
 
@@ -89,116 +90,117 @@ def _entry(local: Floats, line: int, k: int, x: Vector, y: Vector) -> Vector:
     return load(local, at) * x + (load(local, at + GROUP) * y + load(local, at + 3 * GROUP))
 
 
-@cache
-def vector_kernel(window: int) -> Callable[..., None]:
-    @kernel(window)
-    def add_tile(
-        filtered: Floats, matrices: Floats, first_row: int, spans: Array, sums: Floats, slices: Array, tile: Array
-    ) -> None:
-        """`slices` is where `sums` starts, and the slab's start and stop. `tile` is rows, then columns."""
-        size, depth = filtered.shape[2], sums.shape[2]
-        local, starts = np.empty(_ENTRIES + 5 * GROUP, float32), np.empty(GROUP, np.int32)
-        offsets, fractions = np.empty(BLOCKS * GROUP, np.int32), np.empty(BLOCKS * GROUP, float32)
-        for z in range(slices[1] // RUN * RUN, slices[2], RUN):
-            for first in range(0, len(matrices), GROUP):
-                count, views = min(GROUP, len(matrices) - first), filtered[first:]
-                _localise(matrices[first:], tile[2], tile[0], z, first_row, filtered.shape, local, starts)
-                for y in range(tile[0], tile[1]):
-                    for i in range(tile[3] - tile[2]):
-                        x = tile[3] - 1 - i if y & 1 else tile[2] + i  # to and fro, for the cache
-                        top, bottom = max(spans[0, y, x], slices[1], z), min(spans[1, y, x], slices[2], z + RUN)
-                        if top >= bottom:
-                            continue
-                        block, stop = (top - z) // LANES, (bottom - z + LANES - 1) // LANES
-                        across, along = splat(float32(x - tile[2])), splat(float32(y - tile[0]))
-                        for k in range(0, GROUP, LANES):
-                            inverse = splat(1.0) / _entry(local, 2, k, across, along)
-                            column = _entry(local, 0, k, across, along) * inverse
-                            column = clamp(column, splat(0.0), splat(float32(filtered.shape[1] - 3)))
-                            row, step = (
-                                _entry(local, 1, k, across, along) * inverse,
-                                load(local, 6 * GROUP + k) * inverse,
-                            )
-                            right = fraction(column) * inverse * inverse
-                            store(local, _ENTRIES + _LEFT + k, inverse * inverse - right)
-                            store(local, _ENTRIES + _RIGHT + k, right)
-                            store(local, _ENTRIES + _STEP + k, step)
-                            start = whole(column) * splat(size) + load(starts, k)
-                            low, high = load(local, _ENTRIES + _TOP + k), load(local, _ENTRIES + _BOTTOM + k)
-                            for j in range(block, stop):
-                                place = clamp(row + step * splat(float32(j * LANES)), low, high)
-                                above = simd.floor(place)
-                                store(offsets, j * GROUP + k, start + whole(above))
-                                store(fractions, j * GROUP + k, place - above)
-                        at = (y * sums.shape[1] + x) * depth + z - slices[0]
-                        while block + 4 <= stop:
-                            _add_four(window, sums, at + block * LANES, views, local, offsets, fractions, block, count)
-                            block += 4
-                        for j in range(block, stop):
-                            total = load(sums, at + j * LANES)
-                            for k in range(count):
-                                total = total + _term(window, views, local, offsets, fractions, j, k)
-                            store(sums, at + j * LANES, total)
-
-    return add_tile
+@helper
+def _set_up(tables: Tables, starts: Array, x: int, y: int, blocks: range) -> None:
+    """For one column of voxels, and all views of the group at once: the weights, and where each window starts."""
+    views, local, offsets, fractions = tables
+    across, along = splat(float32(x)), splat(float32(y))
+    for k in range(0, GROUP, LANES):
+        inverse = splat(1.0) / _entry(local, 2, k, across, along)
+        column = clamp(_entry(local, 0, k, across, along) * inverse, splat(0.0), splat(float32(views.shape[1] - 3)))
+        row, step = _entry(local, 1, k, across, along) * inverse, load(local, 6 * GROUP + k) * inverse
+        right = fraction(column) * inverse * inverse
+        store(local, _LEFT + k, inverse * inverse - right)
+        store(local, _RIGHT + k, right)
+        store(local, _STEP + k, step)
+        start = whole(column) * splat(views.shape[2]) + load(starts, k)
+        low, high = load(local, _TOP + k), load(local, _BOTTOM + k)
+        for j in blocks:
+            place = clamp(row + step * splat(float32(j * LANES)), low, high)
+            above = simd.floor(place)
+            store(offsets, j * GROUP + k, start + whole(above))
+            store(fractions, j * GROUP + k, place - above)
 
 
 @helper
-def _term(window: int, views: Floats, local: Floats, offsets: Array, fractions: Floats, block: int, k: int) -> Vector:
-    left, right = splat(item(local, _ENTRIES + _LEFT + k)), splat(item(local, _ENTRIES + _RIGHT + k))
-    row = splat(item(local, _ENTRIES + _STEP + k)) * simd.lane_numbers() + splat(item(fractions, block * GROUP + k))
+def _term(window: int, tables: Tables, block: int, k: int) -> Vector:
+    views, local, offsets, fractions = tables
+    left, right = splat(item(local, _LEFT + k)), splat(item(local, _RIGHT + k))
+    row = splat(item(local, _STEP + k)) * simd.lane_numbers() + splat(item(fractions, block * GROUP + k))
     return _sample(window, views, item(offsets, block * GROUP + k), views.shape[2], left, right, row)
 
 
 @helper
-def _add_four(
-    window: int,
-    sums: Floats,
-    at: int,
-    views: Floats,
-    local: Floats,
-    offsets: Array,
-    fractions: Floats,
-    j: int,
-    count: int,
+def _add_column(window: int, tables: Tables, count: int, sums: Floats, start: int, blocks: range) -> None:
+    """Four blocks of voxels at a time stay in registers while the group's views are added."""
+    j = blocks.start
+    while j + 4 <= blocks.stop:
+        at = start + j * LANES
+        a, b, c, d = load(sums, at), load(sums, at + LANES), load(sums, at + 2 * LANES), load(sums, at + 3 * LANES)
+        for k in range(count):
+            a, b = a + _term(window, tables, j, k), b + _term(window, tables, j + 1, k)
+            c, d = c + _term(window, tables, j + 2, k), d + _term(window, tables, j + 3, k)
+        store(sums, at, a)
+        store(sums, at + LANES, b)
+        store(sums, at + 2 * LANES, c)
+        store(sums, at + 3 * LANES, d)
+        j += 4
+    for rest in range(j, blocks.stop):
+        total = load(sums, start + rest * LANES)
+        for k in range(count):
+            total = total + _term(window, tables, rest, k)
+        store(sums, start + rest * LANES, total)
+
+
+@cache
+def vector_kernel(window: int) -> Callable[..., None]:
+    @kernel(window)
+    def add_tiles(
+        filtered: Floats, matrices: Floats, first_row: int, spans: Array, sums: Floats, slices: Array, tiles: Array
+    ) -> None:
+        """`slices` is where `sums` starts, then the slab's start and stop. A tile is its rows, then its columns."""
+        local, starts = np.empty(_BOTTOM + GROUP, float32), np.empty(GROUP, np.int32)
+        offsets, fractions = np.empty(BLOCKS * GROUP, np.int32), np.empty(BLOCKS * GROUP, float32)
+        for z in range(slices[1] // RUN * RUN, slices[2], RUN):
+            for tile in range(len(tiles)):
+                y0, y1, x0, x1 = tiles[tile, 0], tiles[tile, 1], tiles[tile, 2], tiles[tile, 3]
+                for first in range(0, len(matrices), GROUP):
+                    count, tables = min(GROUP, len(matrices) - first), (filtered[first:], local, offsets, fractions)
+                    _localise(matrices[first:], x0, y0, z, first_row, filtered.shape, local, starts)
+                    for y in range(y0, y1):
+                        for i in range(x1 - x0):
+                            x = x1 - 1 - i if y & 1 else x0 + i  # to and fro, for the cache
+                            top, bottom = max(spans[0, y, x], slices[1], z), min(spans[1, y, x], slices[2], z + RUN)
+                            if top < bottom:
+                                blocks = range((top - z) // LANES, (bottom - z + LANES - 1) // LANES)
+                                start = (y * sums.shape[1] + x) * sums.shape[2] + z - slices[0]
+                                _set_up(tables, starts, x - x0, y - y0, blocks)
+                                _add_column(window, tables, count, sums, start, blocks)
+
+    return add_tiles
+
+
+@helper
+def _add_view(
+    image: Floats, m: Floats, first_row: int, x: int, y: int, slices: range, sums: Floats, origin: int
 ) -> None:
-    a, b, c, d = load(sums, at), load(sums, at + LANES), load(sums, at + 2 * LANES), load(sums, at + 3 * LANES)
-    for k in range(count):
-        a = a + _term(window, views, local, offsets, fractions, j, k)
-        b = b + _term(window, views, local, offsets, fractions, j + 1, k)
-        c = c + _term(window, views, local, offsets, fractions, j + 2, k)
-        d = d + _term(window, views, local, offsets, fractions, j + 3, k)
-    store(sums, at, a)
-    store(sums, at + LANES, b)
-    store(sums, at + 2 * LANES, c)
-    store(sums, at + 3 * LANES, d)
+    columns, size = image.shape
+    inverse = 1 / (m[2, 0] * x + m[2, 1] * y + m[2, 3])
+    column = min(max((m[0, 0] * x + m[0, 1] * y + m[0, 3]) * inverse + 1, 0), columns - 3)
+    right = float32((column - int(column)) * inverse * inverse)
+    left, at = float32(inverse * inverse) - right, int(column) * size + PAD - first_row
+    # Four rows down, so that a place is positive and the cast rounds it down.
+    row, step = (m[1, 0] * x + m[1, 1] * y + m[1, 3]) * inverse + 4, m[1, 2] * inverse
+    for z in slices:
+        place = min(max(row + step * z, first_row + 2), first_row + size - PAD + 4)
+        upper = at + int(place) - 4
+        near = left * item(image, upper) + right * item(image, upper + size)
+        far = left * item(image, upper + 1) + right * item(image, upper + size + 1)
+        sums[np.uint32(z - origin)] += near + float32(place - int(place)) * (far - near)
 
 
 @kernel()
 def general_kernel(
-    filtered: Floats, matrices: Floats, first_row: int, spans: Array, sums: Floats, slices: Array, tile: Array
+    filtered: Floats, matrices: Floats, first_row: int, spans: Array, sums: Floats, slices: Array, tiles: Array
 ) -> None:
     """Right for any step, on any CPU."""
-    _, columns, size = filtered.shape
-    for view in range(len(matrices)):
-        m, image = matrices[view], filtered[view]
-        for y in range(tile[0], tile[1]):
-            for x in range(tile[2], tile[3]):
-                top, bottom = max(spans[0, y, x], slices[1]), min(spans[1, y, x], slices[2])
-                if top >= bottom:
-                    continue
-                inverse = 1 / (m[2, 0] * x + m[2, 1] * y + m[2, 3])
-                column = min(max((m[0, 0] * x + m[0, 1] * y + m[0, 3]) * inverse + 1, 0), columns - 3)
-                right = float32((column - int(column)) * inverse * inverse)
-                left = float32(inverse * inverse) - right
-                at = int(column) * size + PAD - first_row
-                row, step = (m[1, 0] * x + m[1, 1] * y + m[1, 3]) * inverse + 4, m[1, 2] * inverse
-                for z in range(top, bottom):
-                    place = min(max(row + step * z, first_row + 2), first_row + size - PAD + 4)
-                    upper = at + int(place) - 4
-                    near = left * item(image, upper) + right * item(image, upper + size)
-                    far = left * item(image, upper + 1) + right * item(image, upper + size + 1)
-                    sums[y, x, np.uint32(z - slices[0])] += near + float32(place - int(place)) * (far - near)
+    for tile in tiles:
+        for view in range(len(matrices)):
+            for y in range(tile[0], tile[1]):
+                for x in range(tile[2], tile[3]):
+                    own = range(max(spans[0, y, x], slices[1]), min(spans[1, y, x], slices[2]))
+                    if len(own):
+                        _add_view(filtered[view], matrices[view], first_row, x, y, own, sums[y, x], slices[0])
 
 
 @kernel()

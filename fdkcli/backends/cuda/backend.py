@@ -15,7 +15,7 @@ from fdkcli.backends.cuda.runtime import SIMULATED, cuda
 from fdkcli.errors import ConfigError
 from fdkcli.problem import Problem
 
-FEWEST_VIEWS_FOR_HALF = 90  # with fewer, rounding errors have too little to average over
+FEWEST_VIEWS_FOR_HALF = 128  # with fewer, rounding errors have too little to average over
 CHUNK_BYTES = 2**25  # of pinned memory, which is slow to get
 CONTEXT_BYTES = 600_000_000  # that the driver takes on the largest cards, for itself and the kernels
 

@@ -27,8 +27,8 @@ def backproject_voxels(volume: Floats, spans: Array, views: Floats, matrices: Fl
         m = matrices[at.first_view + view]
         inverse = ONE / (m[8] * x + m[9] * y + m[11])
         column = (m[0] * x + m[1] * y + m[3]) * inverse + float32(at.column_shift)
-        row = (m[4] * x + m[5] * y + m[6] * z + m[7]) * inverse
-        total += inverse * inverse * bilinear(views[view], -at.row_shift, column, row)
+        row = (m[4] * x + m[5] * y + m[6] * z + m[7]) * inverse + float32(at.row_shift)
+        total += inverse * inverse * bilinear(views[view], 0, column, row)
     volume[k - at.slab_start, j, i] = total
 
 

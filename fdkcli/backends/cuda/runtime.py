@@ -32,7 +32,7 @@ def kernel(*variant: object, registers: int | None = None) -> Callable[[Callable
 
 
 def _loads_quickly(dispatcher: Any) -> Any:
-    """Numba readies its whole compiler before it looks in its cache. That takes a second, and a hit needs none of it."""
+    """Numba readies its whole compiler before it looks in its cache. A hit needs none of that second's work."""
     cache: Any = getattr(dispatcher, "_cache", None)
     if hasattr(cache, "_load_overload"):
         load = cache.load_overload

@@ -5,44 +5,60 @@ A grid's z is the view within the chunk. `first` is the chunk's first view in th
 
 import math
 
-from numpy import float32
+from numpy import float32, int32, uint32
 
 from fdkcli.arrays import Array, Floats
 from fdkcli.backends import pixels
 from fdkcli.backends.base import CUT_OFF, FLOORED, NON_FINITE, SPOTS
-from fdkcli.backends.cuda.runtime import cuda, kernel
+from fdkcli.backends.cuda.runtime import cuda, device_function, kernel
 from fdkcli.backends.pixels import DARK, FLAT, FLAT_CHANGE, INFINITY, ONE, ZERO, Band, is_finite
 
-ROWS_A_THREAD = 4
+ROWS_A_THREAD = 8
+_NOT_NEGATIVE = 0x3FFFFFFF  # like a cast to unsigned, it spares each index the test for a wrap
 
 
-@kernel()
+@device_function
+def _own_pixels(out: Floats) -> tuple[int32, int32, int32, int32]:
+    """A thread's view, first row and column, and its number of rows."""
+    column, top, view = cuda.grid(3)
+    count = min(out.shape[1] - top * ROWS_A_THREAD, ROWS_A_THREAD) if column < out.shape[2] else 0
+    return (
+        int32(view & _NOT_NEGATIVE),
+        int32(top * ROWS_A_THREAD & _NOT_NEGATIVE),
+        int32(column & _NOT_NEGATIVE),
+        int32(count),
+    )
+
+
+@kernel(registers=40)
 def attenuate(stored: Array, maps: Floats, drift: Floats, first: int, band: Band, out: Floats, tally: Array) -> None:
-    c, top, view = cuda.grid(3)
-    if c >= out.shape[2]:
-        return
-    blend, shift = drift[first + view, 0], drift[first + view, 1]
-    for r in range(top * ROWS_A_THREAD, min((top + 1) * ROWS_A_THREAD, out.shape[1])):
-        row, value = band.stored_first + r, float32(stored[view, r, c])
-        p = value - maps[DARK, row, c]
-        if not is_finite(value):
-            cuda.atomic.add(tally, (NON_FINITE, row), 1)
-        elif band.take_log and is_finite(p):
-            if p <= ZERO:
-                cuda.atomic.add(tally, (FLOORED, row), 1)
-            ratio = (maps[FLAT, row, c] + blend * maps[FLAT_CHANGE, row, c]) / max(p, band.floor)
-            p = float32(math.log(ratio)) if ratio > ZERO else INFINITY
+    view, top, c, count = _own_pixels(out)
+    blend, shift = drift[uint32(first + view), 0], drift[uint32(first + view), 1]
+    for k in range(count):
+        r = uint32(top + k)
+        row, value = uint32(band.stored_first + top + k), float32(stored[view, r, c])
+        p, flat = value - maps[DARK, row, c], maps[FLAT, row, c] + blend * maps[FLAT_CHANGE, row, c]
+        if not is_finite(value) or (band.take_log and p <= ZERO):
+            cuda.atomic.add(tally, (FLOORED if is_finite(value) else NON_FINITE, row), 1)
+        if band.take_log and is_finite(p):
+            p = float32(math.log(flat / max(p, band.floor)))
         out[view, r, c] = p + shift
 
 
-@kernel()
+@kernel(registers=40)
 def clean(images: Floats, hardening: Floats, band: Band, out: Floats, tally: Array) -> None:
     """Crops, repairs, corrects beam hardening and bins."""
-    c, top, view = cuda.grid(3)
-    if c >= out.shape[2]:
-        return
+    view, top, c, count = _own_pixels(out)
     image, binning = images[view], band.binning
-    for r in range(top * ROWS_A_THREAD, min((top + 1) * ROWS_A_THREAD, out.shape[1])):
+    if binning == 1 and band.spot_threshold == INFINITY and len(hardening) == 1:  # most pixels are only copied
+        factor, good = hardening[0], True
+        for k in range(count):
+            p = image[uint32(band.crop_row + top + k), uint32(band.crop_column + c)]
+            good &= is_finite(p)
+            out[view, uint32(top + k), c] = factor * p
+        if good:
+            return
+    for r in range(top, top + count):
         total = ZERO
         for row in range(band.crop_row + r * binning, band.crop_row + (r + 1) * binning):
             for column in range(band.crop_column + c * binning, band.crop_column + (c + 1) * binning):
@@ -61,11 +77,12 @@ def clean(images: Floats, hardening: Floats, band: Band, out: Floats, tally: Arr
 
 @kernel()
 def resample(images: Floats, to_real: Floats, first: int, band: Band, out: Floats) -> None:
-    c, top, view = cuda.grid(3)
-    if c >= out.shape[2]:
-        return
-    for r in range(top * ROWS_A_THREAD, min((top + 1) * ROWS_A_THREAD, out.shape[1])):
-        column, row = pixels.real_place(to_real[first + view], float32(c), float32(band.upright_first + r))
+    view, top, c, count = _own_pixels(out)
+    for k in range(count):
+        r = uint32(top + k)
+        column, row = pixels.real_place(
+            to_real[uint32(first + view)], float32(c), float32(int32(band.upright_first + top + k))
+        )
         out[view, r, c] = pixels.bilinear(images[view], band.binned_first, column, row)
 
 
@@ -100,18 +117,19 @@ def weigh(
     lines: Floats,
 ) -> None:
     """Extends the rows that are cut off, and weights each ray."""
-    place, top, view = cuda.grid(3)
-    if place >= lines.shape[2]:
+    view, top, place, count = _own_pixels(lines)
+    if count <= 0:
         return
-    weight, slope = pixels.ray_weight(by_view[first + view], by_column, window, place), by_column[0, place]
-    column = place - band.line_start
-    for r in range(top * ROWS_A_THREAD, min((top + 1) * ROWS_A_THREAD, lines.shape[1])):
-        row, fit = band.upright_first + r, edges[view, r]
+    weight, slope = pixels.ray_weight(by_view[uint32(first + view)], by_column, window, place), by_column[0, place]
+    column, last_row = int32(place - band.line_start), int32(images.shape[1] - 1)
+    for k in range(count):
+        r = uint32(top + k)
+        row, fit = int32(band.upright_first + top + k), edges[view, r]
         if fit[0] <= float32(column) <= fit[3]:
-            p = images[view, min(max(row - band.image_first, 0), images.shape[1] - 1), column]
+            p = images[view, uint32(min(max(int32(row - band.image_first), int32(0)), last_row)), uint32(column)]
         else:
-            side = 0 if float32(column) < fit[0] else 3
-            p = fit[side + 1]
+            side = uint32(0 if float32(column) < fit[0] else 3)
+            p = fit[uint32(side + 1)]
             if p > ZERO:
-                p = pixels.extension(column, int(fit[side]), p, fit[side + 2], band)
-        lines[view, r, place] = p * (weight * pixels.cosine(slope, row, band))
+                p = pixels.extension(column, int32(fit[side]), p, fit[uint32(side + 2)], band)
+        lines[view, r, place] = p * (weight * pixels.cosine(slope, row, band)) if p else ZERO
