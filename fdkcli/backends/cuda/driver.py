@@ -75,3 +75,7 @@ def _describe(library: ctypes.CDLL, device: int) -> Gpu:
     library.cuDeviceTotalMem_v2(ctypes.byref(memory), device)
     library.cuDeviceComputeCapability(ctypes.byref(major), ctypes.byref(minor), device)
     return Gpu(name.value.decode(errors="replace"), memory.value, (major.value, minor.value))
+
+
+if __name__ == "__main__":  # the Makefile asks which extra to install
+    sys.stdout.write(extra_for(probe().gpus, probe().cuda_version) if probe().cuda_version >= 12 else "")

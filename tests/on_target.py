@@ -1,0 +1,70 @@
+"""Checks that need a process of their own, since Numba picks its target as it loads. test_targets.py runs them."""
+
+import sys
+
+import numpy as np
+import reference
+from volumes import RIG, job_of, volume_of
+
+from fdkcli.backends.choose import open_backend
+
+VOXEL = RIG["source_to_axis_mm"] / RIG["source_to_detector_mm"]
+
+
+def noise(*shape):
+    """Every pixel differs from its neighbours, so that a wrong one shows."""
+    return np.random.default_rng(0).random(shape, np.float32)
+
+
+def assert_matches_reference(job, volume, angles, bound):
+    expected = reference.fdk(job.frames.stack.images, angles, 100, 252.55, 1, job.grid.axes(), 0.3, 1.7)
+    assert (volume != 0).mean() > 0.3
+    assert np.abs(volume - expected)[volume != 0].max() < bound * np.ptp(expected)
+
+
+def plain_job(images, angles, **volume):
+    geometry = {"axis_offset_px": 0.3, "midplane_offset_px": 1.7}
+    return job_of(images, geometry, angles, volume=volume, corrections={"truncation": False, "bad_pixels": False})
+
+
+def cpu():
+    angles = np.arange(20) * 18.0 + 7
+    for rows_a_slice in 0.7, 1.2, 1.7, 3.5, 6:  # one for each window, and one past them
+        size = [21, 19, int(300 / rows_a_slice)]
+        job = plain_job(noise(20, 300, 24), angles, size=size, voxel_size_mm=[VOXEL, VOXEL, VOXEL * rows_a_slice])
+        assert_matches_reference(job, volume_of(job), angles, 2e-4)
+        print(open_backend("cpu").kernel(job.problem))
+
+
+def simulator(case):
+    angles = np.arange(6) * 60.0 + 7
+    if case == "crooked":  # with every repair, against the CPU, which exact phantoms vouch for
+        images = noise(5, 10, 24) * 0.1 + 1
+        images[1, 4, 5], images[2, 5, 9] = np.nan, 0
+        keys = {"corrections": {"spots": True, "beam_hardening": [1, 0.1]}, "input": {"binning": 2}}
+        job = job_of(images, {"roll_deg": 3.0}, np.arange(5) * 55.0, volume={"size": [5, 4, 3]}, **keys)
+        expected = volume_of(job)
+        assert np.abs(volume_of(job, "cuda") - expected).max() < 1e-4 * np.ptp(expected)
+    else:
+        if case == "long-rows":
+            from fdkcli.backends.cuda import ramp
+
+            ramp.LONGEST_SHARED = 64
+        job = plain_job(noise(6, 6, 40 if case == "long-rows" else 18), angles, size=[17, 5, 5])
+        volume = volume_of(job, "cuda", "plain" if case == "long-rows" else case)
+        assert_matches_reference(job, volume, angles, {"texture": 5e-3, "tile16": 2e-3}.get(case, 2e-4))
+    print("agrees")
+
+
+def ptx():
+    from kernel_signatures import compile_ptx, kernels
+
+    for name, (kernel, arguments) in kernels().items():
+        text = compile_ptx(kernel, arguments, (8, 0) if "ampere" in name else (7, 5))
+        assert ".f64" not in text, f"{name} uses float64"
+        assert "__local_depot" not in text or not name.startswith("tile"), f"{name} keeps its sums out of registers"
+        print(name)
+
+
+if __name__ == "__main__":
+    {"cpu": cpu, "simulator": simulator, "ptx": ptx}[sys.argv[1]](*sys.argv[2:])

@@ -1,0 +1,59 @@
+"""The public Python interface."""
+
+import numpy as np
+import pytest
+from folders import slices_in, small_scan
+from scans import AIR, DARK, counts
+from volumes import CIRCLE, RIG, assert_right, simulate
+
+import fdkcli
+
+
+def test_the_public_names():
+    errors = {"FdkError", "ConfigError", "DataError", "ResourceError", "ScanWarning"}
+    assert set(fdkcli.__all__) == errors | {"__version__", "reconstruct", "reconstruct_array", "Volume"}
+    assert all(getattr(fdkcli, name) for name in fdkcli.__all__)
+
+
+def test_reconstruct(tmp_path, capfd):
+    config, job, phantom = small_scan(tmp_path, views=240)
+    shares = []
+    report = fdkcli.reconstruct(str(config), overrides={"volume.center_mm": (0, 0, 0)}, progress=shares.append)
+    assert report["output"] == str(tmp_path / "scan_recon") and report["shape"] == [64, 80, 80]
+    assert_right(slices_in(tmp_path / "scan_recon"), job, phantom)
+    assert shares == sorted(shares) and (shares[0], shares[-1]) == (0, 1) and capfd.readouterr() == ("", "")
+    with pytest.raises(fdkcli.ConfigError, match="already holds"):
+        fdkcli.reconstruct(config)
+
+
+@pytest.mark.parametrize("form", ["keys", "angles", "vectors", "counts"])
+def test_reconstruct_array(form, device):
+    job, phantom = simulate()
+    images, shares = job.frames.stack.images, []
+    images.flags.writeable = False
+    arguments, keywords = {
+        "keys": ((images, RIG, {"step_deg": np.float32(1)}), {}),
+        "angles": ((np.asfortranarray(images, float), RIG, list(CIRCLE)), {}),
+        "vectors": ((images, job.problem.detector.real.vectors()), {}),
+        "counts": (
+            (counts(images), RIG, CIRCLE),
+            {"values": "intensity", "flats": np.full((3, 64, 80), AIR + DARK), "darks": np.full((64, 80), DARK)},
+        ),
+    }[form]
+    volume = fdkcli.reconstruct_array(*arguments, **keywords, device=device, progress=shares.append)
+    assert_right(volume.data, job, phantom)
+    assert volume.voxel_size_mm == pytest.approx(job.grid.voxel_size_mm) and shares[-1] == 1
+
+
+def test_array_errors_and_warnings():
+    images = np.ones((36, 4, 16), np.float32)
+    with pytest.raises(fdkcli.DataError, match=r"\(36,\)"):
+        fdkcli.reconstruct_array(images, RIG, CIRCLE)
+    with pytest.raises(fdkcli.DataError, match="view, row, column"):
+        fdkcli.reconstruct_array(images[0], RIG, CIRCLE)
+    with pytest.raises(fdkcli.ConfigError, match="concerns files"):
+        fdkcli.reconstruct_array(images, RIG, {"step_deg": 10}, settings={"input.flats": "flat.tif"})
+    with pytest.raises(fdkcli.ConfigError, match=r"Did you mean filter\.name"):
+        fdkcli.reconstruct_array(images, RIG, {"step_deg": 10}, settings={"filter.nam": "hann"})
+    with pytest.warns(fdkcli.ScanWarning, match="wider than the detector"):
+        fdkcli.reconstruct_array(images, RIG, {"step_deg": 10})
