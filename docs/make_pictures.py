@@ -18,11 +18,11 @@ RIG = {"source_to_axis_mm": 200, "source_to_detector_mm": 400, "pixel_size_mm": 
 HOLES = [(-5, 6), (-5, 3), (-5, 0), (-5, -3), (-5, -6), (-2, 6), (1, 6), (4, 6), (-2, 0), (1, 0)]  # the letter F
 
 
-def views_of(radius: float = 15, arc: float = 360, offset: float = 0) -> np.ndarray:
+def views_of(radius: float = 15, offset: float = 0) -> np.ndarray:
     body = Ellipsoid((1, 0, 0), (radius, 0.85 * radius, np.inf), 0.05)
     holes = [Ellipsoid((x, y, 0), (1.1, 1.1, np.inf), -0.03) for x, y in HOLES]
     orbit = Orbit(source_to_axis_mm=200, source_to_detector_mm=400, pixel_size_mm=(0.5, 0.5), axis_offset_px=offset)
-    return project([body, *holes], orbit.views(np.arange(360) * arc / 360, 25, 150))
+    return project([body, *holes], orbit.views(np.arange(360), 25, 150))
 
 
 def middle_slice(views: np.ndarray, angles: Any = None, offset: Any = 0.0, **settings: Any) -> np.ndarray:
@@ -32,14 +32,15 @@ def middle_slice(views: np.ndarray, angles: Any = None, offset: Any = 0.0, **set
 
 
 def symptoms() -> None:
-    clean, shifted, short, wide = views_of(), views_of(offset=2), views_of(arc=240), views_of(radius=26)
+    clean, shifted, wide = views_of(), views_of(offset=2), views_of(radius=26)
+    too_short = {"step_deg": 1, "allow_short_arc": True}
     ringed = clean + np.random.default_rng(0).normal(0, 0.015, clean.shape[1:]).astype(np.float32)
     hardened, mirrored = (np.sqrt(1 + 4 * 0.3 * clean) - 1) / (2 * 0.3), clean[:, :, ::-1]
     pairs = {
         "double-edges": (middle_slice(shifted), middle_slice(shifted, offset="auto")),
         "rings": (middle_slice(ringed), middle_slice(ringed, corrections__rings=True)),
         "cupping": (1.3 * middle_slice(hardened), middle_slice(hardened, corrections__beam_hardening=[1, 0.3])),
-        "shading": (middle_slice(short), middle_slice(short, {"range_deg": 240})),
+        "shading": (middle_slice(clean[:160], too_short), middle_slice(clean[:200], {"step_deg": 1})),
         "bright-rim": (middle_slice(wide, corrections__truncation=False), middle_slice(wide)),
         "mirrored": (
             middle_slice(mirrored, {"range_deg": 360, "direction": "cw"}),
@@ -84,7 +85,7 @@ def geometry() -> None:
     sketch.text(210, 378, "source")
     sketch.pen.arc((340, 300, 500, 460), -30, 200, BLUE, 4)
     sketch.arrow(246, 173, 243, 167, BLUE)
-    sketch.text(236, 244, "ccw", BLUE, "lm")
+    sketch.text(216, 244, "ccw", BLUE, "lm")
     sketch.arrow(210, 190, 300, 190, ORANGE)
     sketch.arrow(210, 190, 210, 115, ORANGE)
     sketch.text(310, 190, "x", ORANGE)
@@ -105,7 +106,7 @@ def geometry() -> None:
     sketch.arrow(680, 215, 680, 265, ORANGE)
     sketch.arrow(680, 265, 750, 265, ORANGE)
     sketch.text(672, 240, "midplane_offset_px > 0", ORANGE, "rm")
-    sketch.text(745, 284, "axis_offset_px > 0", ORANGE, "rm")
+    sketch.text(672, 266, "axis_offset_px > 0", ORANGE, "rm")
     sketch.save("geometry.png")
 
 

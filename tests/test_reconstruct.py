@@ -148,9 +148,9 @@ def test_overwrite_replaces_only_what_fdk_wrote(config):
     assert reconstruct(config, "--overwrite", "--set", "volume.size=[8, 8, 2]", "--set", "output.name=s").exit_code == 0
     assert {path.name for path in (output / "slices").iterdir()} == {"s_00000.tif", "s_00001.tif", "mine.tif"}
     assert reconstruct(config, "--overwrite", "--set", "output.format=raw").exit_code == 0
-    assert [path.name for path in (output / "slices").iterdir()] == ["mine.tif"]
+    assert [path.name for path in (output / "kept_from_slices").iterdir()] == ["mine.tif"]
     assert (output / "notes.txt").read_text() == "mine" and (output / "volume.raw").exists()
-    assert reconstruct(config, "--overwrite").exit_code == 0 and (output / "slices" / "mine.tif").exists()
+    assert reconstruct(config, "--overwrite").exit_code == 0 and not (output / "volume.raw").exists()
 
 
 @pytest.mark.parametrize("name", ["config.toml", "log.txt", "report.json", "slices/a.tif", "partial/a.tif"])

@@ -66,7 +66,7 @@ def test_no_footprint_outgrows_its_patch(voxel, size, center, distance, mask):
     for z, y, x in np.ndindex(-(-size[2] // tile.run), -(-size[1] // SIDE), -(-size[0] // SIDE)):
         if problem.slice_spans[1, y * SIDE :, x * SIDE :][:SIDE, :SIDE].any():
             column, row, depth = np.moveaxis(
-                problem.matrices @ (corners + [x * SIDE, y * SIDE, z * tile.run, 1]).T, 1, 0
+                problem.matrices @ (corners + np.array([x * SIDE, y * SIDE, z * tile.run, 1])).T, 1, 0
             )
             for place, multiple, most in (column / depth, 4, tile.width), (row / depth, 1, tile.height):
                 first = np.floor((place.min(axis=1) - MARGIN) / multiple) * multiple

@@ -40,7 +40,7 @@ def job_of(images, *arguments, **keywords):
 
 def simulate(geometry=None, angles=CIRCLE, shape=(64, 80), count=None, bead_voxels=2.5, phantom=None, **sections):
     """The job for exact views of a phantom (default: a body with beads that fills the field), and that phantom."""
-    blank = np.zeros((count or len(sections["vectors"] if "vectors" in sections else angles), *shape), np.float32)
+    blank = np.zeros((count or len(sections.get("vectors", angles)), *shape), np.float32)
     if phantom is None:
         empty = job_of(blank, geometry, angles, **sections)
         bottom, top = empty.problem.field.heights_mm()

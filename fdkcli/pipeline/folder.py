@@ -117,7 +117,9 @@ class OutputFolder:
         if (self.path / LOG_BESIDE_RESULT).exists():
             _rename(self.path / LOG_BESIDE_RESULT, self.path / LOG)
         if old:
-            self._keep_strays(old, retired / "slices")
+            self._keep_strays(
+                old, retired / "slices", self.path / ("slices" if product == "slices" else "kept_from_slices")
+            )
         with suppress(FileNotFoundError):
             self.partial.rmdir()
         _rename(self._staged / REPORT, self.path / REPORT)
@@ -133,14 +135,14 @@ class OutputFolder:
                         (retired / REPORT).replace(self.path / REPORT)
                     raise
 
-    def _keep_strays(self, old: dict[str, Any], slices: Path) -> None:
+    def _keep_strays(self, old: dict[str, Any], slices: Path, home: Path) -> None:
         """What the user put among the old slices is not ours to delete."""
         for path in list(slices.glob("*")):
             match = re.fullmatch(re.escape(old["slice_prefix"]) + r"_(\d{5})\.tif", path.name)
             if not match or int(match[1]) >= old["shape"][0]:
-                target = self.path / "slices" / path.name
-                target.parent.mkdir(exist_ok=True)
-                _rename(path, self.path / f"kept_{path.name}" if target.exists() else target)
+                home.mkdir(exist_ok=True)
+                taken = (home / path.name).exists()
+                _rename(path, self.path / f"kept_{uuid.uuid4().hex[:8]}_{path.name}" if taken else home / path.name)
 
 
 def _read_report(path: Path) -> dict[str, Any] | None:

@@ -71,6 +71,9 @@ class Planner:
             "Allow that much, or lessen the job with input.binning or volume.size."
         )
 
+    def leanest(self) -> Plan:
+        return min(self._plans([range(self.job.grid.shape[0])]), key=lambda plan: plan.host_bytes + plan.device_bytes)
+
     def smaller(self, failed: Plan, missing: Sequence[range]) -> Plan | None:
         """After memory ran out all the same: a plan halfway to the leanest, or None if there is no leaner one."""
         plans = [plan for plan in self._plans(missing) if plan.host_bytes <= failed.host_bytes]

@@ -91,10 +91,11 @@ def sheet(panels: Sequence[Image.Image], caption: str = "", columns: int | None 
     tops = np.cumsum([_GAP, *(max(one.height for one in row) + _GAP for row in rows)]).tolist()
     width = max(lefts[-1], math.ceil(_font().getlength(caption)) + 2 * _GAP)
     canvas = Image.new("L", (width, tops[-1] + (_LINE + _GAP // 2 if caption else 0)), _PAPER)
+    ImageDraw.Draw(canvas).text((_GAP, tops[-1]), caption, _INK, _font())
+    canvas = canvas.convert(panels[-1].mode)  # a plot may be in colour
     for row, top in zip(rows, tops):
         for one, left in zip(row, lefts):
             canvas.paste(one, (left, top))
-    ImageDraw.Draw(canvas).text((_GAP, tops[-1]), caption, _INK, _font())
     return canvas
 
 

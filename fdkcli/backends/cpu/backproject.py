@@ -26,6 +26,7 @@ BLOCKS = RUN // LANES
 TILE = 16  # columns a side: a group's views of it stay in the second-level cache
 _LEFT, _RIGHT, _STEP, _TOP, _BOTTOM = (k * GROUP for k in range(12, 17))  # in `local`, after the matrices' entries
 Tables = tuple[Floats, Floats, Array, Floats]  # a group's views, `local`, and each window's offset and fraction
+Fetched = tuple[Vector, Vector, Vector, Vector, Vector, Vector]
 
 
 def window_for(rows_per_slice: float) -> int:
@@ -35,31 +36,38 @@ def window_for(rows_per_slice: float) -> int:
 
 
 @helper
-def _blend(views: Floats, at: int, size: int, left: Vector, right: Vector) -> Vector:
-    return load(views, at) * left + load(views, at + size) * right
+def _blend(views: Floats, at: int, left: Vector, right: Vector) -> Vector:
+    return simd.fma(load(views, at), left, load(views, at + views.shape[2]) * right)
 
 
 @helper
-def _sample(window: int, views: Floats, at: int, size: int, left: Vector, right: Vector, row: Vector) -> Vector:
-    upper = whole(row)
-    lower, low = upper + splat(1), _blend(views, at, size, left, right)
-    if window == LANES:
-        near, far = simd.pick(low, upper), simd.pick(low, lower)
+def _fetch(window: int, tables: Tables, block: int, k: int) -> Fetched:
+    """A block's window in view k, and its voxels' rows in that. What a small window does not use costs nothing."""
+    views, local, offsets, fractions = tables
+    left, right, at = splat(item(local, _LEFT + k)), splat(item(local, _RIGHT + k)), item(offsets, block * GROUP + k)
+    row = simd.fma(splat(item(local, _STEP + k)), simd.lane_numbers(), splat(item(fractions, block * GROUP + k)))
+    if window < 2 * LANES:
+        second = simd.blend_half(views, at + LANES, at + views.shape[2] + LANES, left, right)
     else:
-        if window < 2 * LANES:
-            high = simd.blend_half(views, at + LANES, at + size + LANES, left, right)
-        else:
-            high = _blend(views, at + LANES, size, left, right)
-        near, far = simd.pick_two(low, high, upper), simd.pick_two(low, high, lower)
-        if window > 2 * LANES:
-            low, high = (
-                _blend(views, at + 2 * LANES, size, left, right),
-                _blend(views, at + 3 * LANES, size, left, right),
-            )
-            past = splat(2 * LANES)
-            near = simd.from_lane(upper, past, near, simd.pick_two(low, high, upper - past))
-            far = simd.from_lane(lower, past, far, simd.pick_two(low, high, lower - past))
-    return near + fraction(row) * (far - near)
+        second = _blend(views, at + LANES, left, right)
+    third, fourth = _blend(views, at + 2 * LANES, left, right), _blend(views, at + 3 * LANES, left, right)
+    return _blend(views, at, left, right), second, third, fourth, whole(row), fraction(row)
+
+
+@helper
+def _pick(window: int, fetched: Fetched, row: Vector) -> Vector:
+    if window == LANES:
+        return simd.pick(fetched[0], row)
+    low, past = simd.pick_two(fetched[0], fetched[1], row), splat(2 * LANES)
+    if window <= 2 * LANES:
+        return low
+    return simd.from_lane(row, past, low, simd.pick_two(fetched[2], fetched[3], row - past))
+
+
+@helper
+def _value(window: int, fetched: Fetched) -> Vector:
+    near, far = _pick(window, fetched, fetched[4]), _pick(window, fetched, fetched[4] + splat(1))
+    return simd.fma(fetched[5], far - near, near)
 
 
 @helper
@@ -106,40 +114,56 @@ def _set_up(tables: Tables, starts: Array, x: int, y: int, blocks: range) -> Non
         start = whole(column) * splat(views.shape[2]) + load(starts, k)
         low, high = load(local, _TOP + k), load(local, _BOTTOM + k)
         for j in blocks:
-            place = clamp(row + step * splat(float32(j * LANES)), low, high)
+            place = clamp(simd.fma(step, splat(float32(j * LANES)), row), low, high)
             above = simd.floor(place)
             store(offsets, j * GROUP + k, start + whole(above))
             store(fractions, j * GROUP + k, place - above)
 
 
 @helper
-def _term(window: int, tables: Tables, block: int, k: int) -> Vector:
-    views, local, offsets, fractions = tables
-    left, right = splat(item(local, _LEFT + k)), splat(item(local, _RIGHT + k))
-    row = splat(item(local, _STEP + k)) * simd.lane_numbers() + splat(item(fractions, block * GROUP + k))
-    return _sample(window, views, item(offsets, block * GROUP + k), views.shape[2], left, right, row)
+def _add_two(window: int, tables: Tables, count: int, sums: Floats, start: int, i: int, j: int) -> None:
+    """Adds the group's views to blocks i and j, which may be the same. Their sums stay in registers.
+
+    Each view is fetched a turn before it is used. Otherwise the work that waits for its loads clogs the scheduler.
+    """
+    a, b = load(sums, start + i * LANES), load(sums, start + j * LANES)
+    p, q = _fetch(window, tables, i, 0), _fetch(window, tables, j, 0)
+    for k in range(1, count):
+        a, p = a + _value(window, p), _fetch(window, tables, i, k)
+        b, q = b + _value(window, q), _fetch(window, tables, j, k)
+    store(sums, start + i * LANES, a + _value(window, p))
+    store(sums, start + j * LANES, b + _value(window, q))
+
+
+@helper
+def _add_four(window: int, tables: Tables, count: int, sums: Floats, start: int, j: int) -> None:
+    """Likewise for four blocks from j on, where there are registers enough."""
+    at = start + j * LANES
+    a, b, c, d = load(sums, at), load(sums, at + LANES), load(sums, at + 2 * LANES), load(sums, at + 3 * LANES)
+    p, q = _fetch(window, tables, j, 0), _fetch(window, tables, j + 1, 0)
+    r, s = _fetch(window, tables, j + 2, 0), _fetch(window, tables, j + 3, 0)
+    for k in range(1, count):
+        a, p = a + _value(window, p), _fetch(window, tables, j, k)
+        b, q = b + _value(window, q), _fetch(window, tables, j + 1, k)
+        c, r = c + _value(window, r), _fetch(window, tables, j + 2, k)
+        d, s = d + _value(window, s), _fetch(window, tables, j + 3, k)
+    store(sums, at, a + _value(window, p))
+    store(sums, at + LANES, b + _value(window, q))
+    store(sums, at + 2 * LANES, c + _value(window, r))
+    store(sums, at + 3 * LANES, d + _value(window, s))
 
 
 @helper
 def _add_column(window: int, tables: Tables, count: int, sums: Floats, start: int, blocks: range) -> None:
-    """Four blocks of voxels at a time stay in registers while the group's views are added."""
     j = blocks.start
-    while j + 4 <= blocks.stop:
-        at = start + j * LANES
-        a, b, c, d = load(sums, at), load(sums, at + LANES), load(sums, at + 2 * LANES), load(sums, at + 3 * LANES)
-        for k in range(count):
-            a, b = a + _term(window, tables, j, k), b + _term(window, tables, j + 1, k)
-            c, d = c + _term(window, tables, j + 2, k), d + _term(window, tables, j + 3, k)
-        store(sums, at, a)
-        store(sums, at + LANES, b)
-        store(sums, at + 2 * LANES, c)
-        store(sums, at + 3 * LANES, d)
+    while LANES == 16 and window <= 2 * LANES and j + 4 <= blocks.stop:
+        _add_four(window, tables, count, sums, start, j)
         j += 4
-    for rest in range(j, blocks.stop):
-        total = load(sums, start + rest * LANES)
-        for k in range(count):
-            total = total + _term(window, tables, rest, k)
-        store(sums, start + rest * LANES, total)
+    while j + 2 <= blocks.stop:
+        _add_two(window, tables, count, sums, start, j, j + 1)
+        j += 2
+    if j < blocks.stop:
+        _add_two(window, tables, count, sums, start, j, j)
 
 
 @cache

@@ -131,6 +131,14 @@ def lane_numbers(_: Any) -> Any:
 
 
 @intrinsic
+def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a b + c. Left to itself, the compiler fuses one product here and another there, and they round differently."""
+    return _emit(
+        _FLOATS(a, b, c), lambda builder, *values: _call(builder, f"llvm.fma.v{LANES}f32", _FLOATS_IR, *values)
+    )
+
+
+@intrinsic
 def clamp(_: Any, vector: Any, low: Any, high: Any) -> Any:
     """NaN becomes `low`."""
 
@@ -172,15 +180,10 @@ def blend_half(_: Any, array: Any, index: Any, other_index: Any, share: Any, oth
     half = ir.VectorType(ir.FloatType(), LANES // 2)
 
     def build(b: Any, data: Any, at: Any, other_at: Any, share: Any, other_share: Any) -> Any:
-        terms = [
-            b.fmul(
-                b.load(_address(b, data, place, half), align=4),
-                b.shuffle_vector(factor, factor, _lanes(*range(LANES // 2))),
-                flags=["contract"],
-            )
-            for place, factor in ((at, share), (other_at, other_share))
-        ]
-        return b.shuffle_vector(b.fadd(*terms, flags=["contract"]), half(ir.Undefined), _lanes(*range(LANES)))
+        one, other = (b.load(_address(b, data, place, half), align=4) for place in (at, other_at))
+        share, other_share = (b.shuffle_vector(v, v, _lanes(*range(LANES // 2))) for v in (share, other_share))
+        blend = _call(b, f"llvm.fma.v{LANES // 2}f32", half, one, share, b.fmul(other, other_share))
+        return b.shuffle_vector(blend, half(ir.Undefined), _lanes(*range(LANES)))
 
     return _emit(_FLOATS(array, types.intp, types.intp, share, other_share), build)
 
