@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
+from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,7 @@ class Harness:
     peer_python: str
     peer_path: str | None
     astra_script: Path
+    pool: Executor  # simulates the scans
     rows: list[dict[str, Any]] = field(default_factory=list)
     _views: dict[Simulation, np.ndarray] = field(default_factory=dict)
 
@@ -47,7 +49,7 @@ class Harness:
 
     def views(self, simulation: Simulation) -> np.ndarray:
         if simulation not in self._views:
-            self._views[simulation] = simulation.attenuation()
+            self._views[simulation] = simulation.attenuation(self.pool)
         return self._views[simulation]
 
     def in_memory(
@@ -69,7 +71,7 @@ class Harness:
     def scan_folder(self, simulation: Simulation) -> Path:
         folder = self.folder / f"scan_{simulation.size}_{simulation.views}_{simulation.roll_deg}"
         if not folder.exists():
-            simulation.write(folder)
+            simulation.write(folder, self.pool)
         return folder
 
     def command(self, config: Path, *flags: str, repeats: int = 3) -> tuple[Process, dict[str, Any], np.ndarray]:

@@ -6,11 +6,15 @@ python benchmarks/run.py gpu-kernels --folder /dev/shm --json figures.json
 
 import argparse
 import json
+import multiprocessing
 import os
 import statistics
+import subprocess
 import sys
 import tempfile
+import timeit
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import psutil
@@ -20,6 +24,7 @@ from fdkcli.backends.cuda.driver import probe
 from fdkcli.bench.simulation import Simulation
 
 GPU_SCAN, BIG_SCAN = Simulation(1024, 720), Simulation(2048, 1440)
+SPAWN = multiprocessing.get_context("spawn")  # a process that uses CUDA must not fork
 CASES: dict[str, Callable[[Harness], None]] = {}
 
 
@@ -161,9 +166,13 @@ def cpu_budget(harness: Harness) -> None:
 @case
 def start_up(harness: Harness) -> None:
     fdk, click = (Path(sys.executable).with_name("fdk"), "--help"), (sys.executable, "-c", "import click")
-    ours, theirs = (
-        statistics.median(times) for times in zip(*((run(fdk).seconds, run(click).seconds) for _ in range(21)))
-    )
+
+    def seconds(words: tuple[object, ...]) -> float:
+        return statistics.median(
+            timeit.repeat(lambda: subprocess.check_output(list(map(str, words))), number=1, repeat=21)
+        )
+
+    ours, theirs = seconds(fdk), seconds(click)
     harness.record("fdk --help", ours, "import click", theirs)
 
 
@@ -206,8 +215,8 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.cases) - set(CASES):
         parser.error(f"no such case: {', '.join(unknown)}")
-    with tempfile.TemporaryDirectory(dir=options.folder) as folder:
-        harness = Harness(Path(folder), options.peer_python, options.peer_path, options.astra_script)
+    with tempfile.TemporaryDirectory(dir=options.folder) as folder, ProcessPoolExecutor(mp_context=SPAWN) as pool:
+        harness = Harness(Path(folder), options.peer_python, options.peer_path, options.astra_script, pool)
         for title in options.cases or [title for title in CASES if not (title.startswith("gpu") and probe().fault)]:
             CASES[title](harness)
             if options.json:

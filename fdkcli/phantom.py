@@ -49,8 +49,8 @@ def shepp_logan(radius_mm: float, skull_attenuation: float) -> Phantom:
 def project(phantom: Phantom, views: Views) -> Floats:
     """[view, row, column]: the line integral along the ray to each pixel's centre, as float32."""
     out = np.zeros((len(views), views.rows, views.columns), np.float32)
+    height = max(2**15 // views.columns, 1)  # rows that stay in the cache
     for image, source, rays in zip(out, views.source, views.rays()):
-        length = np.sqrt(_quadratic(rays.T @ rays, np.arange(views.rows), np.arange(views.columns)))
         for part in phantom:
             to_ball = part.to_unit_ball()
             start, along = to_ball @ (source - part.center_mm), to_ball @ rays
@@ -58,9 +58,11 @@ def project(phantom: Phantom, views: Views) -> Floats:
             squared, toward = along.T @ along, start @ along
             discriminant = np.outer(toward, toward) - (start @ start - 1) * squared
             rows, columns = _shadow(discriminant, 1, views.rows), _shadow(discriminant, 0, views.columns)
-            at = np.r_[rows], np.r_[columns]
-            chord = np.sqrt(np.maximum(_quadratic(discriminant, *at), 0)) / _quadratic(squared, *at)
-            image[rows, columns] += 2 * part.attenuation * chord * length[rows, columns]
+            for top in range(rows.start, rows.stop, height):
+                band = slice(top, min(top + height, rows.stop))
+                at = np.r_[band], np.r_[columns]
+                chord = np.sqrt(np.maximum(_quadratic(discriminant, *at), 0) * _quadratic(rays.T @ rays, *at))
+                image[band, columns] += 2 * part.attenuation * chord / _quadratic(squared, *at)
     return out
 
 
@@ -80,9 +82,10 @@ def sample(phantom: Phantom, grid: Grid, slices: range | None = None) -> Floats:
 
 def _quadratic(form: Floats, rows: Array, columns: Array) -> Floats:
     """(column, row, 1) form (column, row, 1) at each pixel."""
-    by_column = (form[0, 0] * columns + 2 * form[0, 2]) * columns + form[2, 2]
-    by_row = (form[1, 1] * rows + 2 * form[1, 2]) * rows
-    return by_column + by_row[:, None] + np.outer(2 * form[0, 1] * rows, columns)
+    values = np.outer(2 * form[0, 1] * rows, columns)
+    values += (form[0, 0] * columns + 2 * form[0, 2]) * columns + form[2, 2]
+    values += ((form[1, 1] * rows + 2 * form[1, 2]) * rows)[:, None]
+    return values
 
 
 def _shadow(form: Floats, axis: int, count: int) -> slice:

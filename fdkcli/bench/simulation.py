@@ -1,6 +1,9 @@
 """The standard simulated scan: a Shepp-Logan head, 1000 mm from the source and 500 mm from a 409.6 mm panel."""
 
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +13,7 @@ import tomlkit
 
 from fdkcli.arrays import Floats
 from fdkcli.config.load import validate
+from fdkcli.config.schema import Geometry
 from fdkcli.geometry.grid import Grid
 from fdkcli.phantom import Phantom, project, sample, shepp_logan
 from fdkcli.readers.frames import ArrayStack, Frames
@@ -41,32 +45,36 @@ class Simulation:
         config = validate(tables | {"volume": tables["volume"] | volume}, "the simulation")
         return Scan(config=config, frames=Frames.of(ArrayStack(attenuation)), image_count=self.views)
 
-    def attenuation(self) -> Floats:
+    def attenuation(self, pool: Executor | None = None) -> Floats:
+        """Large scans are far quicker with a pool of processes, here and in `write`."""
         out = np.empty((self.views, self.size, self.size), np.float32)
-        views = self.scan(out).views()
-        with Workers(core_count()) as workers:
-            workers.run(lambda k: np.copyto(out[k], project(HEAD, views.take(np.array([k])))[0]), range(self.views))
+        for view, image in enumerate(self._each(self._view, pool)):
+            out[view] = image
         return out
 
-    def write(self, folder: Path) -> Path:
+    def write(self, folder: Path, pool: Executor | None = None) -> Path:
         """As a scanner would save it, with a config, whose path is returned."""
-        shape = self.size, self.size
-        views = self.scan(np.broadcast_to(np.float32(0), (self.views, *shape))).views()
         (folder / "proj").mkdir(parents=True, exist_ok=True)
         files = {"projections": "proj/view_*.tif", "flats": "flat.tif", "darks": "dark.tif"}
         (folder / "scan.toml").write_text(TITLE + tomlkit.dumps({"input": files} | self.tables()), encoding="utf-8")
         for earlier in folder.glob("proj/view_?????.tif"):
             earlier.unlink()
-
-        def save(view: int) -> None:
-            counts = np.rint(DARK + AIR * np.exp(-project(HEAD, views.take(np.array([view])))[0]))
-            tifffile.imwrite(folder / "proj" / f"view_{view:05d}.tif", counts.astype(np.uint16))
-
-        with Workers(core_count()) as workers:
-            workers.run(save, range(self.views))
+        list(self._each(partial(self._save, folder / "proj"), pool))
         for name, level in ("flat.tif", AIR + DARK), ("dark.tif", DARK):
-            tifffile.imwrite(folder / name, np.full(shape, level, np.uint16))
+            tifffile.imwrite(folder / name, np.full((self.size, self.size), level, np.uint16))
         return folder / "scan.toml"
+
+    def _each(self, task: Callable[[int], Any], pool: Executor | None) -> Iterator[Any]:
+        with Workers(core_count()) as threads:
+            yield from (pool or threads).map(task, range(self.views))
+
+    def _view(self, view: int) -> Floats:
+        orbit = Geometry(**self.tables()["geometry"]).orbit()
+        return project(HEAD, orbit.views([-view * 360 / self.views], self.size, self.size))[0]
+
+    def _save(self, folder: Path, view: int) -> None:
+        counts = np.rint(DARK + AIR * np.exp(-self._view(view)))
+        tifffile.imwrite(folder / f"view_{view:05d}.tif", counts.astype(np.uint16))
 
 
 def was_simulated(folder: Path) -> bool:

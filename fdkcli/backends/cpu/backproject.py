@@ -17,7 +17,7 @@ from fdkcli.arrays import Array, Floats
 from fdkcli.backends.cpu import simd
 from fdkcli.backends.cpu.simd import LANES, Vector, clamp, fraction, helper, item, kernel, load, splat, store, whole
 
-WINDOWS = (LANES, LANES * 3 // 2, 2 * LANES, 4 * LANES)  # in rows
+WINDOWS = (LANES, LANES * 3 // 2, 2 * LANES, 3 * LANES, 4 * LANES)  # in rows
 PAD = WINDOWS[-1]  # rows of zeros above each column, which are also below the one before
 SPARE_COLUMNS = 4  # of zeros: one on the left, and three on the right
 RUN = 512  # slices that share an origin: float32 places stay precise, and the same in every slab
@@ -61,7 +61,8 @@ def _pick(window: int, fetched: Fetched, row: Vector) -> Vector:
     low, past = simd.pick_two(fetched[0], fetched[1], row), splat(2 * LANES)
     if window <= 2 * LANES:
         return low
-    return simd.from_lane(row, past, low, simd.pick_two(fetched[2], fetched[3], row - past))
+    high = simd.pick(fetched[2], row) if window == 3 * LANES else simd.pick_two(fetched[2], fetched[3], row - past)
+    return simd.from_lane(row, past, low, high)
 
 
 @helper
