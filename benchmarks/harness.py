@@ -14,12 +14,16 @@ from typing import Any
 import numpy as np
 import psutil
 import tifffile
+from scipy.ndimage import binary_erosion
 
 from fdkcli.backends.choose import open_backend
-from fdkcli.bench.simulation import Simulation
+from fdkcli.bench.simulation import HEAD, SKULL, Simulation
 from fdkcli.bench.stages import Timing, time_stages
+from fdkcli.geometry.grid import Grid
+from fdkcli.phantom import sample
 
 HERE = Path(__file__).parent
+AGREEMENT = 0.002
 
 
 @dataclass(frozen=True)
@@ -132,10 +136,34 @@ def take_slices(folder: Path) -> np.ndarray:
     return slices
 
 
-def check_agreement(ours: np.ndarray, theirs: np.ndarray) -> float:
-    """The rms difference over the middle of the volume, as a share of its range. No time is given if it is large."""
+def rms_differences(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    """For each of the middle slices, over its middle, as shares of the volume's range."""
     middle = tuple(slice(side * 3 // 16, side * 13 // 16) for side in ours.shape)
-    share = float(np.sqrt(np.mean((ours[middle] - theirs[middle]) ** 2)) / np.ptp(ours))
-    if not share < 0.002:
+    return np.sqrt(np.mean((ours[middle] - theirs[middle]) ** 2, axis=(1, 2))) / np.ptp(ours)
+
+
+def check_agreement(ours: np.ndarray, theirs: np.ndarray) -> float:
+    """No time is given for volumes that differ."""
+    share = float(rms_differences(ours, theirs).max())
+    if not share < AGREEMENT:
         sys.exit(f"the volumes differ by {share:.2g} of the range")
     return share
+
+
+def agreeing_slices(ours: np.ndarray, theirs: np.ndarray) -> str:
+    """For sizes at which ASTRA itself goes wrong in part of the volume. Ours is then judged by the phantom."""
+    shares = rms_differences(ours, theirs)
+    good = shares[shares < AGREEMENT]
+    wrong = f", and the peer's values reach {np.abs(theirs).max():.3g} /mm" * (len(good) < len(shares))
+    return f"{len(good)} of {len(shares)} slices agree, within {good.max(initial=0):.1e} rms{wrong}"
+
+
+def check_phantom(ours: np.ndarray, grid: Grid) -> float:
+    """The worst relative error of the brain's mean, among the slices taken. FDK's own grows with the cone angle."""
+    errors, step = [], max(grid.shape[0] // 16, 1)
+    for k, image in zip(range(0, grid.shape[0], step), ours):
+        brain = binary_erosion(np.isclose(sample(HEAD, grid, range(k, k + 1))[0], 0.2 * SKULL), iterations=4)
+        errors += [abs(float(image[brain].mean()) / (0.2 * SKULL) - 1)] if brain.mean() > 0.05 else []
+    if not max(errors) < 0.05:
+        print(f"WRONG: our slices are off the phantom by {np.round(errors, 3)}", flush=True)
+    return max(errors)

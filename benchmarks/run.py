@@ -18,10 +18,12 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import psutil
-from harness import HERE, Harness, check_agreement, run
+from harness import HERE, Harness, agreeing_slices, check_agreement, check_phantom, run
 
+from fdkcli.backends.base import STAGES
 from fdkcli.backends.cuda.driver import probe
 from fdkcli.bench.simulation import Simulation
+from fdkcli.pipeline.report import grid_of
 
 GPU_SCAN, BIG_SCAN = Simulation(1024, 720), Simulation(2048, 1440)
 SPAWN = multiprocessing.get_context("spawn")  # a process that uses CUDA must not fork
@@ -181,8 +183,10 @@ AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi
 
 def compare_roll(harness: Harness, upright: Simulation, device: str) -> None:
     rolled = Simulation(upright.size, upright.views, roll_deg=1.5)
-    straight, crooked = (harness.in_memory(simulation, device)[0].seconds["total"] for simulation in (upright, rolled))
-    harness.record(f"{device} in memory, {name(upright)} rolled by 1.5°", crooked, "upright", straight)
+    straight, crooked = (harness.in_memory(simulation, device)[0].seconds for simulation in (upright, rolled))
+    kernels = [sum(seconds[stage] for stage in STAGES[:3]) for seconds in (straight, crooked)]
+    work = f"{device} in memory, {name(upright)} rolled by 1.5°"
+    harness.record(work, crooked["total"], "upright", straight["total"], kernels_alone=kernels[1] / kernels[0])
 
 
 def compare_command(
@@ -194,11 +198,8 @@ def compare_command(
     for title, flags in variants.items():
         config = harness.scan_folder(simulation) / "scan.toml"
         done, report, ours = harness.command(config, "--device", "cuda", *flags, repeats=repeats)
-        figures = {
-            "rms": check_agreement(ours, theirs),
-            "peak_GB": done.peak_bytes / 1e9,
-            "their_GB": peer.peak_bytes / 1e9,
-        }
+        figures = {"peak_GB": done.peak_bytes / 1e9, "their_GB": peer.peak_bytes / 1e9}
+        figures |= {"mean_error": check_phantom(ours, grid_of(report)), "agreement": agreeing_slices(ours, theirs)}
         work = f"GPU command, {name(simulation)}{title}"
         harness.record(work, done.seconds, "ASTRA", peer.seconds, **figures, stages=report["stage_seconds"])
     return harness.rows[first]["seconds"]

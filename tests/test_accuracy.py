@@ -219,3 +219,15 @@ def test_wide_objects_are_extended(device):
 def test_an_object_that_fits_is_not_extended(geometry, device):
     on, off = (volume_of(simulate(geometry, corrections={"truncation": key})[0], device) for key in ("auto", False))
     assert np.array_equal(on, off)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_lost_pixels_leave_the_beads_slices_within_3_percent(seed, device):
+    job, phantom = simulate()
+    lost = np.where(np.random.default_rng(seed).random((64, 80)) < 0.003, np.float32(np.nan), job.frames.stack.images)
+    (x, y, z), change = places(job.grid), volume_of(job_of(lost), device) - volume_of(job, device)
+    inside = np.hypot(x, y) < 0.66 * job.coverage.radius_mm
+    for bead in phantom[1:]:
+        inside &= np.linalg.norm(np.stack([x, y, z], -1) - bead.center_mm, axis=-1) > bead.radii_mm[0] + 3 * VOXEL
+    relative = change[inside] / phantom[0].attenuation
+    assert abs(relative.mean()) < 0.002 and 0 < np.abs(relative).max() < 0.03

@@ -12,7 +12,7 @@ from fdkcli.workers import Workers
 
 MOST_STRIPS = 48
 MOST_COLUMNS = 1100
-_CHUNK_PIXELS = 2**18
+_CHUNK_PIXELS = 2**19
 _READING_BYTES = 120_000_000  # for all threads together
 
 

@@ -127,7 +127,16 @@ def _good_pixel(image: Floats, row: int, column: int, down: int, across: int) ->
 
 @shared
 def repaired(image: Floats, row: int, column: int) -> float32:
-    """Interpolates along the direction in which the image changes least, so that edges stay sharp."""
+    """A lone bad pixel is the value that leaves no bend both across and down, which keeps edges of either kind.
+
+    Any other is interpolated along the direction in which the image changes least.
+    """
+    if 0 < row < image.shape[0] - 1 and 0 < column < image.shape[1] - 1 and not is_finite(image[row, column]):
+        above, below, left, right = row - 1, row + 1, column - 1, column + 1
+        sides = image[above, column] + image[below, column] + image[row, left] + image[row, right]
+        corners = image[above, left] + image[above, right] + image[below, left] + image[below, right]
+        if is_finite(sides + corners):
+            return HALF * (sides - HALF * corners)
     value, least = ZERO, INFINITY
     for direction in range(4):
         down, across = int(direction != 1), (0, 1, 1, -1)[direction]

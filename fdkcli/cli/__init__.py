@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from fdkcli import __version__
-from fdkcli.errors import FdkError
+from fdkcli.errors import FdkError, ResourceError
 
 # The help stands here so that `fdk --help` imports no command.
 COMMANDS = {
@@ -43,6 +43,9 @@ class Commands(click.Group):
         except FdkError as error:
             click.echo(f"Error: {error}", err=True)
             ctx.exit(error.exit_code)
+        except MemoryError:
+            click.echo("Error: memory ran out. Close other programs, or make the job smaller.", err=True)
+            ctx.exit(ResourceError.exit_code)
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)
             ctx.exit(130)
