@@ -69,8 +69,8 @@ def write_volume(folder, volume, grid, **keys):
     volume.flags.writeable = False
     writer.create(partial)
     with ThreadPoolExecutor(4) as pool:
-        firsts = reversed(range(0, len(volume), writer.block))
-        clipped = sum(pool.map(lambda k: writer.write(partial, k, volume[k : k + writer.block]), firsts))
+        firsts = reversed(range(0, len(volume), writer.granule))
+        clipped = sum(pool.map(lambda k: writer.write(partial, k, volume[k : k + writer.granule]), firsts))
     publish(writer, folder)
     return writer, clipped
 

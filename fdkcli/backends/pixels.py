@@ -126,17 +126,24 @@ def _good_pixel(image: Floats, row: int, column: int, down: int, across: int) ->
 
 
 @shared
-def repaired(image: Floats, row: int, column: int) -> float32:
-    """A lone bad pixel is the value that leaves no bend both across and down, which keeps edges of either kind.
+def _between(one: float32, other: float32, to_one: int, to_other: int) -> float32:
+    return one + (other - one) * float32(to_one) / float32(to_one + to_other)
 
-    Any other is interpolated along the direction in which the image changes least.
+
+@shared
+def repaired(image: Floats, row: int, column: int) -> float32:
+    """Interpolates down the column, and adds what that misses in the columns on either side.
+
+    That keeps level and upright edges alike. A spot, which may have a twin beside it, and a pixel in a bad line
+    are interpolated along the direction in which the image changes least.
     """
-    if 0 < row < image.shape[0] - 1 and 0 < column < image.shape[1] - 1 and not is_finite(image[row, column]):
-        above, below, left, right = row - 1, row + 1, column - 1, column + 1
-        sides = image[above, column] + image[below, column] + image[row, left] + image[row, right]
-        corners = image[above, left] + image[above, right] + image[below, left] + image[below, right]
-        if is_finite(sides + corners):
-            return HALF * (sides - HALF * corners)
+    (above, up), (below, down) = _good_pixel(image, row, column, -1, 0), _good_pixel(image, row, column, 1, 0)
+    (before, left), (after, right) = _good_pixel(image, row, column, 0, -1), _good_pixel(image, row, column, 0, 1)
+    if up and down and left and right and not is_finite(image[row, column]):
+        before -= _between(image[row - up, column - left], image[row + down, column - left], up, down)
+        after -= _between(image[row - up, column + right], image[row + down, column + right], up, down)
+        if is_finite(before + after):
+            return _between(above, below, up, down) + _between(before, after, left, right)
     value, least = ZERO, INFINITY
     for direction in range(4):
         down, across = int(direction != 1), (0, 1, 1, -1)[direction]
@@ -144,7 +151,7 @@ def repaired(image: Floats, row: int, column: int) -> float32:
         other, behind = _good_pixel(image, row, column, -down, -across)
         if ahead and behind and abs(one - other) < least:
             least = abs(one - other)
-            value = one + (other - one) * float32(ahead) / float32(ahead + behind)
+            value = _between(one, other, ahead, behind)
         elif (ahead or behind) and least == INFINITY and value == ZERO:
             value = one + other
     return value

@@ -76,18 +76,18 @@ class LocalComputer:
                     room -= size
             if self._backend.done() or room <= 0:
                 break
-        self.backend()
+        self._backend.result()
 
     def backend(self) -> Backend:
-        return self._backend.result()
+        return open_backend(self._backend.result().device, self._resources.threads)  # a chosen kernel may not suit
 
     def plan(self, job: Job, sink: FolderSink, missing: list[range]) -> tuple[list[Slab], str]:
-        self._planner = Planner(job, self.backend(), sink.writer.granule, sink.writer.work_bytes)
+        self._planner = Planner(job, self._backend.result(), sink.writer.granule, sink.writer.work_bytes)
         self._plan = self._planner.plan(self._resources.budget, missing)
         return list(self._plan.slabs), describe_plan(self._planner, self._plan)
 
     def compute(self, frames: Frames, sink: FolderSink, progress: Progress) -> Work:
-        job, backend = replace(self._planner.job, frames=frames), self.backend()
+        job, backend = replace(self._planner.job, frames=frames), self._planner.backend
         seconds = stream(replace(self._planner, job=job), self._plan, sink, progress)
         kernel = backend.kernel(job.problem)
         del self._planner, self._plan  # a batch's next scan needs the memory

@@ -4,14 +4,14 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from fdkcli.arrays import Array
 from fdkcli.errors import ResourceError
 from fdkcli.problem import Slab
-from fdkcli.readers.frames import Frames
+from fdkcli.readers.frames import Frames, FramesCache
 from fdkcli.workers import Workers
 
 
@@ -21,10 +21,9 @@ def scratch_path(folder: Path, output: Path) -> Path:
 
 
 @dataclass(frozen=True, eq=False)
-class DecodedOnce:
+class DecodedOnce(FramesCache):
     """A `Stack` of the upright views. Each is copied to the file when it is first read."""
 
-    frames: Frames
     rows: range  # that any slab needs
     path: Path
     copied: Array
@@ -36,19 +35,8 @@ class DecodedOnce:
         return cls(frames, rows, path, np.zeros(len(frames), bool))
 
     @property
-    def shape(self) -> tuple[int, int, int]:
-        return len(self.frames), self.frames.rows, self.frames.columns
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self.frames.dtype
-
-    @property
     def disk_bytes(self) -> int:
         return self._offset(len(self.frames), self.rows.start)
-
-    def name(self, image: int) -> str:
-        return self.frames.name(image)
 
     def read(self, image: int, first_row: int, out: Array) -> None:
         if self.copied[image]:

@@ -1,7 +1,6 @@
 """Chooses slices that show the object, and reconstructs them one by one."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from fdkcli.errors import ResourceError
 from fdkcli.geometry.grid import Grid
 from fdkcli.pipeline.job import Job
 from fdkcli.pipeline.memory import reconstruct_in_memory
-from fdkcli.readers.frames import Frames
+from fdkcli.readers.frames import Frames, FramesCache
 from fdkcli.readers.scan import Scan
 from fdkcli.workers import Workers
 
@@ -74,24 +73,12 @@ def reconstruct_slices(job: Job, numbers: range, backend: Backend) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class HeldRows:
+class HeldRows(FramesCache):
     """A stack that answers from memory for some rows of every view, and from the files for the rest."""
 
-    frames: Frames
     places: Array  # of each row in `held`, or -1
     held: Array  # [view, held row, column]
     reads_bands: bool = True
-
-    @property
-    def shape(self) -> tuple[int, int, int]:
-        return len(self.frames), self.frames.rows, self.frames.columns
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self.frames.dtype
-
-    def name(self, image: int) -> str:
-        return self.frames.name(image)
 
     def read(self, image: int, first_row: int, out: Array) -> None:
         places = self.places[first_row : first_row + len(out)]

@@ -105,3 +105,21 @@ class Frames:
     def _upright(self, stored: Array) -> Array:
         turned = np.rot90(stored, self.rotate_deg // 90)
         return turned if self.flip == "none" else np.flip(turned, 0 if self.flip == "vertical" else 1)
+
+
+@dataclass(frozen=True, eq=False)
+class FramesCache:
+    """The base of a `Stack` that answers for some frames from a quicker store."""
+
+    frames: Frames
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return len(self.frames), self.frames.rows, self.frames.columns
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.frames.dtype
+
+    def name(self, image: int) -> str:
+        return self.frames.name(image)

@@ -31,10 +31,6 @@ class Writer(ABC):
         return 1
 
     @property
-    def block(self) -> int:
-        return self.granule
-
-    @property
     def slice_bytes(self) -> int:
         return self.grid.size[0] * self.grid.size[1] * self.encoding.dtype.itemsize
 
