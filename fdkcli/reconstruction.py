@@ -121,7 +121,7 @@ class _Run:
         identity = fingerprint(scan)
         if folder.is_whole_but_not_in_place():
             folder.publish()
-        record = self._earlier(folder.journal.job() if folder.journal.slabs() else None, identity)
+        record = self._earlier(folder.unfinished(), identity)
         if not record and (result := self._earlier(folder.result(), identity)) and self._is_whole(result):
             self._listener.note(f"{folder.path} is already whole.")
             self._warn(result["warnings"])

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scans import run_fdk
 
 from fdkcli.config.load import SECTIONS, load_config, validate
+from fdkcli.config.parse import parse_value
 from fdkcli.config.reference import markdown
 from fdkcli.config.save import as_toml
 from fdkcli.errors import ConfigError
@@ -104,6 +105,12 @@ def test_paths_on_the_command_line_start_at_the_working_directory(tmp_path, monk
     config = load(tmp_path, TOML, **{"input.flats": "f.tif"})
     assert Path(config.input.flats) == tmp_path / "here" / "f.tif"
     assert Path(config.output.path) == tmp_path / "scan_recon"
+
+
+def test_set_takes_a_toml_value_or_else_bare_text():
+    assert parse_value("volume.size", "[1, 2, 3]") == [1, 2, 3] and parse_value("filter.name", "hann") == "hann"
+    assert parse_value("output.path", "2026-01-31") == "2026-01-31" and parse_value("output.name", "12") == "12"
+    assert parse_value("corrections.bad_pixels", "false") is False
 
 
 SCALARS = st.one_of(st.booleans(), st.integers(), st.floats(), st.text(max_size=8), st.sampled_from(["auto", "CW"]))

@@ -171,3 +171,13 @@ def test_a_blocked_rename_is_finished_by_resume(tmp_path, monkeypatch, blocked):
     assert result.exit_code == (4 if len(renames) > blocked else 0)
     assert np.array_equal(reconstructed(config, output, "--resume"), expected)
     assert {path.name for path in output.iterdir()} == {path.name for path in (tmp_path / "expected").iterdir()}
+    assert reconstruct(config, "--output", output, "--overwrite").exit_code == 0
+
+
+def test_overwrite_after_a_blocked_rename(tmp_path, monkeypatch):
+    config, output = small_scan(tmp_path, shape=(8, 24), views=12)[0], tmp_path / "out"
+    expected = reconstructed(config, output)
+    with monkeypatch.context() as patch:
+        patch.setattr(OutputFolder, "publish", lambda _: sys.exit(9))
+        assert reconstruct(config, "--output", output, "--overwrite", "--set", "filter.name=hann").exit_code == 9
+    assert np.array_equal(reconstructed(config, output, "--overwrite"), expected)

@@ -23,7 +23,7 @@ def _overrides(_ctx: click.Context, _param: click.Parameter, settings: tuple[str
     for key, equals, _ in pairs:
         if not equals:
             raise click.BadParameter(f"{key!r} has no value. Write section.key=value, as in filter.name=hann.")
-    return {key.strip(): parse_value(value) for key, _, value in pairs}
+    return {key.strip(): parse_value(key.strip(), value) for key, _, value in pairs}
 
 
 def _bytes(_ctx: click.Context, _param: click.Parameter, text: str | None) -> int | None:

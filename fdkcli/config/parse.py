@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from fdkcli import limits
-from fdkcli.config.schema import BACKSLASH_ADVICE
+from fdkcli.config.schema import BACKSLASH_ADVICE, PATH_KEYS
 from fdkcli.errors import ConfigError
 
 _TOO_DEEP = f"it nests more than {limits.CONFIG_DEPTH} levels deep, which is the limit"
@@ -45,13 +45,15 @@ def read_tables(path: Path) -> dict[str, Any]:
     return tables
 
 
-def parse_value(text: str) -> Any:
-    """A TOML value, or else the bare text."""
+def parse_value(dotted: str, text: str) -> Any:
+    """A TOML value, or else the bare text. A file may be named like a number or a date."""
     try:
         tables = tomllib.loads(f"value = {text}")
     except (ValueError, RecursionError):
         return text
-    return tables["value"] if len(tables) == 1 else text
+    section, _, key = dotted.partition(".")
+    is_name = dotted == "output.name" or key in PATH_KEYS.get(section, ())
+    return text if len(tables) > 1 or (is_name and not isinstance(tables["value"], str | bool)) else tables["value"]
 
 
 def _check_depth(value: Any, depth: int) -> None:

@@ -25,7 +25,7 @@ class OutputFolder:
     def __init__(self, path: Path) -> None:
         self.path, self.partial, self.journal = path, path / "partial", Journal(path / "fdk-journal")
         self.claim = self.journal.folder / f"run_{uuid.uuid4().hex}"
-        self._staged = self.journal.folder / "staged"
+        self._staged, self._retired = self.journal.folder / "staged", self.journal.folder / "retired"
         self._lock = FileLock(self.journal.folder / "lock", timeout=0)
 
     def __enter__(self) -> Self:
@@ -54,6 +54,10 @@ class OutputFolder:
     def result(self) -> dict[str, Any] | None:
         """The report of the finished result that is here."""
         return _read_report(self.path / REPORT)
+
+    def unfinished(self) -> dict[str, Any] | None:
+        """The journal's record of a job that has written something here."""
+        return self.journal.job() if any(self.partial.glob("*")) else None
 
     def is_whole_but_not_in_place(self) -> bool:
         return (self._staged / REPORT).exists()
@@ -89,6 +93,8 @@ class OutputFolder:
 
     def stage(self, files: dict[str, bytes], report: dict[str, Any]) -> None:
         """The report goes last: once it is there, only renames remain."""
+        if self._retired.exists():  # a run was killed just after it had finished
+            shutil.rmtree(self._retired)
         self._staged.mkdir(exist_ok=True)
         for name, data in files.items():
             (self._staged / name).write_bytes(data)
@@ -101,7 +107,7 @@ class OutputFolder:
     def publish(self) -> None:
         """Put the staged result in place. After a crash at any step, a second call completes it."""
         report = _read_report(self._staged / REPORT) or {}
-        product, retired = report["files"][0], self.journal.folder / "retired"
+        product, retired = report["files"][0], self._retired
         data = self.partial if product == "slices" else self.partial / product
         retired.mkdir(exist_ok=True)
         if (self.path / REPORT).exists():
