@@ -6,6 +6,7 @@ import threading
 import time
 import warnings
 from collections import Counter
+from concurrent.futures import CancelledError
 from dataclasses import replace
 from typing import Any
 
@@ -25,6 +26,7 @@ from fdkcli.readers.scan import Scan
 
 CONNECT_SECONDS = 15
 WORKERLESS_SECONDS = 60  # to wait for a first worker, or for one to take the place of the last
+_SCHEDULER_LOST = "the Dask scheduler was lost. Start it again, then use --resume."
 _one_slab_at_a_time = threading.Lock()  # in a worker: budgets are for the whole process
 
 
@@ -95,6 +97,8 @@ class ClusterComputer:
                 for future in [future for future in running if future.done()]:
                     results.append(future.result())
                     progress(len(running.pop(future)[1]))
+        except CancelledError:
+            raise ResourceError(_SCHEDULER_LOST) from None
         except KilledWorker:
             raise ResourceError(
                 "one slab ended several workers in turn. Give them more memory, or lower --memory, then use --resume."
@@ -124,7 +128,7 @@ class ClusterComputer:
                 if workers := list(self._client.nthreads()):
                     return workers
             except (OSError, AttributeError, RuntimeError):
-                raise ResourceError("the Dask scheduler was lost. Start it again, then use --resume.") from None
+                raise ResourceError(_SCHEDULER_LOST) from None
             time.sleep(0.2)
         raise ResourceError(f"the cluster has had no worker for {WORKERLESS_SECONDS} s. Start some, then use --resume.")
 

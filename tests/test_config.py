@@ -73,6 +73,8 @@ LAUGHS = "a0: &a0 [x, x, x, x, x, x]\n" + "".join(f"a{k + 1}: &a{k + 1} [{f'*a{k
         ("a.toml", TOML.encode("utf-16"), "UTF-8"),
         ("a.toml", TOML.replace("0.5", "0,5"), "line 8"),
         ("a.yaml", YAML.replace("3e2", "'300,5'"), "source_to_detector_mm"),
+        ("a.toml", TOML.replace("0.5", '"0.5"'), "without quotes"),
+        ("a.toml", TOML.replace("= 0.5", "=\xa00.5"), "no-break space"),
         ("a.toml", TOML.replace("0.5", "nan"), "angles.step_deg"),
         ("a.toml", TOML.replace("0.001", "true"), "geometry.pixel_size_mm"),
         ("a.toml", TOML.replace("step_deg", "step"), "Did you mean angles.step_deg"),

@@ -1,4 +1,5 @@
 import gc
+import logging
 import os
 import traceback
 from contextlib import closing
@@ -51,7 +52,9 @@ def command(
       fdk reconstruct scan.toml
       fdk reconstruct a.toml b.toml --resume --memory 8GB --set filter.name=hann
     """
-    if not scheduler:
+    if scheduler:
+        logging.getLogger("distributed.client").disabled = True  # it logs a traceback beside our message
+    else:
         driver.wake(device)
     from fdkcli.pipeline.computer import Resources
     from fdkcli.pipeline.plan import Budget

@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import reprlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -73,6 +74,8 @@ def _explain(error: ValidationError) -> str:
         if problem["loc"][:2] == first["loc"][:2]
     )
     reason = ", or ".join(reasons).replace(", or it should be", ", or")
+    if isinstance(first["input"], str) and re.fullmatch(r"[-+ ]*\d[\d.,e +-]*", first["input"]):
+        reason += ". Write a number without quotes, and with a decimal point"
     return f"{name} cannot be {reprlib.repr(first['input'])}: {reason}. ({description})"
 
 

@@ -39,6 +39,7 @@ def read_tables(path: Path) -> dict[str, Any]:
         cause = _TOO_DEEP if isinstance(error, RecursionError) else " ".join(str(error).split())
         escaped = any("\\" in part for line in text.splitlines() for part in line.split('"')[1::2])
         advice = BACKSLASH_ADVICE if escaped else "Correct it there; text needs quotes, and decimals a point."
+        advice += " The file has a no-break space, which does not count as a space." * ("\xa0" in text)
         raise ConfigError(f"{path} is not valid {'YAML' if is_yaml(path) else 'TOML'}: {cause}. {advice}") from None
     if not isinstance(tables, dict):
         raise ConfigError(f"{path} has no sections. A config needs at least input, geometry and angles.")
