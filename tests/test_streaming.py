@@ -14,6 +14,7 @@ from fdkcli.errors import DataError, ResourceError
 from fdkcli.pipeline.memory import ArraySink
 from fdkcli.pipeline.plan import Budget, Planner, cut
 from fdkcli.pipeline.report import repairs
+from fdkcli.pipeline.scratch import DecodedOnce
 from fdkcli.pipeline.stream import stream
 from fdkcli.readers.frames import ArrayStack, Frames
 
@@ -58,7 +59,7 @@ def test_the_least_budget_works_and_decodes_each_file_once(tmp_path, monkeypatch
     reads, read = Counter(), Frames.read
 
     def counted(frames, view, *arguments, **keywords):
-        if len(frames) == 40 and hasattr(frames.stack, "copied") is False and list((tmp_path / "tmp").glob("*")):
+        if not isinstance(frames.stack, DecodedOnce) and list((tmp_path / "tmp").glob("*")):
             reads[view] += 1
         return read(frames, view, *arguments, **keywords)
 
