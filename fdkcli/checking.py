@@ -12,7 +12,7 @@ from fdkcli.corrections.inspection import cut_off_sides, inspect_scan
 from fdkcli.pipeline.computer import Resources, describe_plan
 from fdkcli.pipeline.job import Job
 from fdkcli.pipeline.plan import Planner, size_text
-from fdkcli.pipeline.scratch import DecodedOnce
+from fdkcli.pipeline.scratch import DecodedOnce, needs_scratch
 from fdkcli.preparation import prepare
 from fdkcli.readers.opening import open_scan
 from fdkcli.reconstruction import writer_for
@@ -33,8 +33,9 @@ def check(config: Config, resources: Resources, note: Callable[[str], None]) -> 
     backend = open_backend(resources.device, resources.threads, note=note)
     planner = Planner(job, backend, writer.granule, writer.work_bytes)
     plan, output = planner.plan(resources.budget), Path(config.output.path or "")
-    needs_scratch = len(plan.slabs) > 1 and not job.frames.reads_bands
-    disk = writer.disk_bytes + needs_scratch * DecodedOnce.for_slabs(job.frames, plan.slabs, output).disk_bytes
+    disk = writer.disk_bytes
+    if needs_scratch(job.frames, plan.slabs):
+        disk += DecodedOnce.for_slabs(job.frames, plan.slabs, output).disk_bytes
     free = shutil.disk_usage(next(folder for folder in (output, *output.parents) if folder.exists())).free
     if disk > free:
         warnings.append(f"The disk of {output} has too little room. Make some, or choose another output.path.")

@@ -24,7 +24,7 @@ from fdkcli.pipeline.job import Job
 from fdkcli.pipeline.journal import fingerprint
 from fdkcli.pipeline.log import Log
 from fdkcli.pipeline.plan import size_text
-from fdkcli.pipeline.scratch import DecodedOnce, scratch_path
+from fdkcli.pipeline.scratch import DecodedOnce, needs_scratch, scratch_path
 from fdkcli.pipeline.sink import FolderSink
 from fdkcli.pipeline.stream import as_shares
 from fdkcli.pipeline.window import estimate_window
@@ -195,7 +195,7 @@ class _Run:
         scratch_folder.mkdir(parents=True, exist_ok=True)
         scratch = DecodedOnce.for_slabs(job.frames, slabs, scratch_path(scratch_folder, folder.path))
         scratch.path.unlink(missing_ok=True)
-        use_scratch = len(slabs) > 1 and not job.frames.reads_bands
+        use_scratch = needs_scratch(job.frames, slabs)
         left = sum(map(len, missing))
         volume_bytes = sink.writer.disk_bytes * left // total - (_bytes_under(folder.partial) if new_record else 0)
         _check_disk([(folder.path, volume_bytes), (scratch_folder, scratch.disk_bytes * use_scratch)])

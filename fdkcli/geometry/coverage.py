@@ -64,8 +64,7 @@ class Coverage:
 
 def check_vectors(views: Views) -> None:
     """Refuse vectors from which no detector can be worked out."""
-    rays = views.rays()
-    flat = np.abs(np.linalg.det(rays)) <= 1e-6 * np.linalg.norm(rays, axis=1).prod(axis=1)
+    flat = views.degenerate()
     if flat.any():
         raise ConfigError(
             f"view {flat.argmax()} has a step of no length, parallel steps, or its source in the detector's plane. "

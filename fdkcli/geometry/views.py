@@ -50,6 +50,11 @@ class Views:
         corner = self.center - (self.columns - 1) / 2 * self.column_step - (self.rows - 1) / 2 * self.row_step
         return np.stack([self.column_step, self.row_step, corner - self.source], axis=2)
 
+    def degenerate(self) -> Array:
+        """[view]: whether a step has no length, the steps are parallel, or the source is in the detector's plane."""
+        rays = self.rays()
+        return np.abs(np.linalg.det(rays)) <= 1e-6 * np.linalg.norm(rays, axis=1).prod(axis=1)
+
     def matrices(self) -> Floats:
         """[view, 3, 4]: takes (x, y, z, 1) to (column, row, 1) times a factor that is 1 on the detector."""
         inverse = np.linalg.inv(self.rays())

@@ -9,7 +9,7 @@ from fdkcli.backends.base import Backend
 from fdkcli.errors import ResourceError
 from fdkcli.pipeline.job import Job
 from fdkcli.pipeline.plan import Budget, Planner, size_text, without
-from fdkcli.pipeline.stream import Progress, stream
+from fdkcli.pipeline.stream import stream
 from fdkcli.problem import Slab
 
 
@@ -35,10 +35,8 @@ def empty_volume(job: Job) -> Floats:
     return np.empty(job.grid.shape, np.float32)
 
 
-def reconstruct_in_memory(
-    job: Job, backend: Backend, budget: Budget | None = None, progress: Progress = lambda _: None
-) -> Floats:
+def reconstruct_in_memory(job: Job, backend: Backend) -> Floats:
     """[slice, row, column], in 1/mm."""
     sink, planner = ArraySink(empty_volume(job)), Planner(job, backend)
-    stream(planner, planner.plan(budget or Budget()), sink, progress)
+    stream(planner, planner.plan(Budget()), sink)
     return sink.volume

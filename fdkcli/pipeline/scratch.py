@@ -15,6 +15,10 @@ from fdkcli.readers.frames import Frames, FramesCache
 from fdkcli.workers import Workers
 
 
+def needs_scratch(frames: Frames, slabs: Sequence[Slab]) -> bool:
+    return len(slabs) > 1 and not frames.reads_bands
+
+
 def scratch_path(folder: Path, output: Path) -> Path:
     """Named after the output, so that a resumed run clears what a killed one left."""
     return folder.resolve() / f"fdk-scratch-{hashlib.sha256(bytes(output.resolve())).hexdigest()[:12]}.raw"

@@ -10,6 +10,7 @@ import numpy as np
 from fdkcli import limits
 from fdkcli.arrays import Floats
 from fdkcli.errors import DataError
+from fdkcli.geometry.views import Views
 from fdkcli.readers.text import read_lines
 
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
@@ -32,9 +33,7 @@ def read_angles(path: Path) -> Floats:
 def read_vectors(path: Path) -> Floats:
     """[view, 12]."""
     vectors = _read(path, 12, "12 numbers")
-    source, center, column_step, row_step = np.split(vectors, 4, axis=1)
-    edges = np.stack([column_step, row_step, center - source], axis=1)
-    flat = np.abs(np.linalg.det(edges)) <= 1e-6 * np.linalg.norm(edges, axis=2).prod(axis=1)
+    flat = Views.from_vectors(vectors, rows=1, columns=1).degenerate()
     if flat.any():
         raise DataError(
             f"{path}: the vectors of view {flat.argmax()} span no detector that faces the source. "
