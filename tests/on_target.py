@@ -29,7 +29,7 @@ def plain_job(images, angles, **volume):
 
 def cpu():
     angles = np.arange(20) * 18.0 + 7
-    for rows_a_slice in 0.7, 1.2, 1.7, 2.6, 3.5, 6:  # one for each window, and one past them
+    for rows_a_slice in 0.7, 1.2, 1.7, 2.2, 2.7, 3.5, 6:  # one for each window, and one past them
         size = [21, 19, int(300 / rows_a_slice)]
         job = plain_job(noise(20, 300, 24), angles, size=size, voxel_size_mm=[VOXEL, VOXEL, VOXEL * rows_a_slice])
         assert_matches_reference(job, volume_of(job), angles, 2e-4)

@@ -5,6 +5,7 @@ import platform
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from queue import SimpleQueue
 from typing import ClassVar
 
@@ -13,8 +14,10 @@ from numba.core.registry import cpu_target
 
 from fdkcli.arrays import Array, Floats
 from fdkcli.backends.base import STAGES, Room, empty_tally
-from fdkcli.backends.cpu import backproject, simd
-from fdkcli.backends.cpu.backproject import GROUP, PAD, SPARE_COLUMNS, TILE
+from fdkcli.backends.cpu import simd
+from fdkcli.backends.cpu.backproject import TABLE_SIZE, backprojector, tasks_for
+from fdkcli.backends.cpu.column import GROUP, NO_WINDOW, Window, window_for
+from fdkcli.backends.cpu.layout import filtered_shape, gather_slices, sums_shape
 from fdkcli.backends.cpu.ramp import POINT, ramp
 from fdkcli.backends.cpu.weigh import attenuate, clean, resample, weigh
 from fdkcli.backends.pixels import band_of, tables_of
@@ -26,7 +29,7 @@ from fdkcli.workers import Workers
 
 class CpuBackend:
     device = "cpu"
-    slice_multiple: ClassVar[int] = simd.LANES
+    slice_multiple: ClassVar[int] = 2 * simd.LANES
     block_bytes: ClassVar[int] = 2**24  # slices lie side by side in the sums, so several come for the price of one
     resident_bytes: ClassVar[int] = 300_000_000  # as measured while kernels compile
 
@@ -37,22 +40,22 @@ class CpuBackend:
         model = cpu_target.target_context.codegen().magic_tuple()[1]
         self.description = f"{platform.machine()} {model}, {simd.PATH}, {threads} thread{'s' * (threads > 1)}"
 
-    def _window(self, problem: Problem) -> int:
-        return 0 if self._plain else backproject.window_for(problem.rows_per_slice)
+    def _window(self, problem: Problem) -> Window:
+        return NO_WINDOW if self._plain else window_for(problem.rows_per_slice)
 
     def kernel(self, problem: Problem) -> str:
-        return f"vector-{simd.PATH}" if self._window(problem) else "plain"
+        return f"vector-{simd.PATH}" if self._window(problem).vectors else "plain"
 
     def batches(self, problem: Problem, stored_rows: int) -> list[tuple[int, int]]:
         # Offsets within a group of views are 32 bits wide.
-        most = (2**31 - 1) // math.prod(_filtered_shape(problem, problem.detector.rows + 3))
+        most = 2**30 // math.prod(filtered_shape(problem, problem.detector.rows + 3))
         # Each batch is one more pass over the slab's memory, and one more wait for the slowest thread.
         sizes = [GROUP * max(4, math.ceil(self.threads / 8)), 2 * GROUP, GROUP, 4] if most >= GROUP else [max(most, 1)]
         return [(min(size, problem.view_count),) * 2 for size in sizes]
 
     def needs(self, problem: Problem, room: Room) -> tuple[int, int]:
-        floats = room.slots * math.prod(_sums_shape(problem, room.slices))
-        floats += room.batch * math.prod(_filtered_shape(problem, room.rows))
+        floats = room.slots * math.prod(sums_shape(problem, room.slices))
+        floats += room.batch * math.prod(filtered_shape(problem, room.rows))
         floats += min(self.threads, room.chunk) * sum(_scratch_sizes(problem, room))
         return 4 * (floats + 3 * problem.calibration.dark.size), 0
 
@@ -60,9 +63,7 @@ class CpuBackend:
         return 0
 
     def engine(self, problem: Problem, room: Room) -> "CpuEngine":
-        window = self._window(problem)
-        add_tiles = backproject.vector_kernel(window) if window else backproject.general_kernel
-        return CpuEngine(problem, room, add_tiles, self.threads)
+        return CpuEngine(problem, room, backprojector(*self._window(problem)), self.threads)
 
 
 @dataclass
@@ -77,14 +78,14 @@ class _Scratch:
 
 
 class CpuEngine:
-    def __init__(self, problem: Problem, room: Room, add_tiles: Callable[..., None], threads: int) -> None:
+    def __init__(self, problem: Problem, room: Room, add_tasks: Callable[..., None], threads: int) -> None:
         self.seconds = dict.fromkeys(STAGES, 0.0)
-        self._problem, self._room, self._add_tiles = problem, room, add_tiles
+        self._problem, self._room, self._add_tasks = problem, room, add_tasks
         self._tables = tables_of(problem, twiddles(problem.line_length))
-        self._memory = [_aligned(math.prod(_sums_shape(problem, room.slices))) for _ in range(room.slots)]
+        self._memory = [_aligned(math.prod(sums_shape(problem, room.slices))) for _ in range(room.slots)]
         self._sums: dict[int, tuple[Floats, int]] = {}
         self._tallies: dict[int, Array] = {}
-        self._filtered_memory = _aligned(room.batch * math.prod(_filtered_shape(problem, room.rows)))
+        self._filtered_memory = _aligned(room.batch * math.prod(filtered_shape(problem, room.rows)))
         self._scratches = [
             _Scratch(empty_tally(problem), *map(_aligned, _scratch_sizes(problem, room)))
             for _ in range(min(threads, room.chunk))
@@ -92,7 +93,7 @@ class CpuEngine:
         self._free: SimpleQueue[_Scratch] = SimpleQueue()
         for scratch in self._scratches:
             self._free.put(scratch)
-        self._tiles = _tiles(problem.slice_spans, threads)
+        self._entries = [_aligned(TABLE_SIZE) for _ in range(threads)]
         self._workers = Workers(threads)
 
     def host_buffer(self, size: int) -> Array:
@@ -100,15 +101,15 @@ class CpuEngine:
 
     def begin(self, slab: Slab, slot: int) -> None:
         problem, slices = self._problem, slab.slices
-        origin = slices.start // simd.LANES * simd.LANES
-        sums = _shaped(self._memory[slot], *_sums_shape(problem, slices.stop - origin))
+        sums = _shaped(self._memory[slot], *sums_shape(problem, len(slices) + slices.start % simd.LANES))
         if slot in self._sums:
             self._workers.run(lambda part: part.fill(0), np.array_split(sums, 64))
         if self._sums:
             self._filtered_memory.fill(0)
-        self._sums[slot] = sums, origin
+        self._sums[slot] = sums, slices.start
         self._slab, self._slot, self._band = slab, slot, band_of(problem, slab)
-        self._filtered = _shaped(self._filtered_memory, self._room.batch, *_filtered_shape(problem, len(slab.rows)))
+        self._filtered = _shaped(self._filtered_memory, self._room.batch, *filtered_shape(problem, len(slab.rows)))
+        self._tasks = tasks_for(problem.slice_spans, slices)
         for scratch in self._scratches:
             scratch.tally.fill(0)
 
@@ -118,15 +119,19 @@ class CpuEngine:
             lambda k: self._filter(first_view + k, stored[k], self._filtered[k]), range(len(stored))
         )
         middle = time.perf_counter()
-        sums, origin = self._sums[self._slot]
-        matrices, slices = self._problem.matrices[first_view : first_view + len(stored)], self._slab.slices
-        arguments = self._filtered, matrices, self._slab.rows.start, self._problem.slice_spans, sums
-        self._workers.run(
-            lambda tiles: self._add_tiles(*arguments, (origin, slices.start, slices.stop), tiles), self._tiles
-        )
+        self._backproject(self._problem.matrices[first_view : first_view + len(stored)])
         self.seconds["back-projection"] += time.perf_counter() - middle
         for stage, share in zip(STAGES, np.sum(busy, axis=0) / np.sum(busy)):
             self.seconds[stage] += float(share) * (middle - start)
+
+    def _backproject(self, matrices: Floats) -> None:
+        slab, (sums, _), counter = self._slab, self._sums[self._slot], np.zeros(1, np.int64)
+        views = self._filtered, matrices, slab.rows.start
+        voxels = self._problem.slice_spans, sums, (slab.slices.start, slab.slices.stop)
+        try:
+            self._workers.run(partial(self._add_tasks, *views, *voxels, self._tasks, counter), self._entries)
+        finally:
+            counter[0] = len(self._tasks)  # so that an interrupt need not wait for the whole batch
 
     def _filter(self, view: int, stored: Array, out: Floats) -> tuple[float, float]:
         problem, tables, slab, band = self._problem, self._tables, self._slab, self._band
@@ -157,20 +162,11 @@ class CpuEngine:
         return self._tallies[slot]
 
     def fetch(self, slot: int, first_slice: int, out: Floats) -> None:
-        sums, origin = self._sums[slot]
-        backproject.gather_slices(sums, self._problem.slice_spans, origin, first_slice, out)
+        sums, slab_start = self._sums[slot]
+        gather_slices(sums, self._problem.slice_spans, slab_start, first_slice, out)
 
     def close(self) -> None:
         self._workers.shutdown(cancel_futures=True)
-
-
-def _sums_shape(problem: Problem, slices: int) -> tuple[int, int, int]:
-    return *problem.grid.shape[1:], math.ceil(slices / simd.LANES) * simd.LANES
-
-
-def _filtered_shape(problem: Problem, rows: int) -> tuple[int, int]:
-    # An odd number of cache lines a column spreads neighbouring columns over the cache's sets.
-    return len(problem.filtered_columns) + SPARE_COLUMNS, (math.ceil((rows + PAD) / 16) | 1) * 16
 
 
 def _scratch_sizes(problem: Problem, room: Room) -> tuple[int, int, int, int]:
@@ -186,12 +182,3 @@ def _aligned(floats: int) -> Floats:
 
 def _shaped(memory: Floats, *shape: int) -> Floats:
     return memory[: math.prod(shape)].reshape(shape)
-
-
-def _tiles(spans: Array, threads: int) -> list[Array]:
-    """Tiles with work in them, in runs along x: one run is a task."""
-    _, rows, columns = spans.shape
-    corners = [(y, x) for y in range(0, rows, TILE) for x in range(0, columns, TILE)]
-    tiles = [(y, min(y + TILE, rows), x, min(x + TILE, columns)) for y, x in corners]
-    busy = np.array([tile for tile in tiles if spans[1, tile[0] : tile[1], tile[2] : tile[3]].any()]).reshape(-1, 4)
-    return np.array_split(busy, max(min(len(busy), 32 * threads), 1))

@@ -3,14 +3,14 @@
 That needs the rows transposed, which is also how the back-projector wants them.
 """
 
-import numpy as np
-
 from fdkcli.arrays import Floats
 from fdkcli.backends.butterflies import Complex, merge, scale_pair, split
-from fdkcli.backends.cpu.backproject import PAD, SPARE_COLUMNS
+from fdkcli.backends.cpu import simd
+from fdkcli.backends.cpu.layout import LINE, PAD, SPARE_COLUMNS
 from fdkcli.backends.cpu.simd import LANES, helper, item, kernel, load, splat, store, store_transposed
 
 POINT = 2 * LANES  # floats in one point of the transform: the real parts, then the imaginary ones
+_CACHED_POINTS = 2**12 // POINT  # half of the first-level cache
 
 
 @helper
@@ -30,8 +30,8 @@ def _twiddle(twiddles: Floats, at: int) -> Complex:
 
 
 @helper
-def _pass(work: Floats, twiddles: Floats, quarter: int, forward: bool) -> None:
-    for block in range(0, twiddles.shape[1], 4 * quarter):
+def _pass(work: Floats, twiddles: Floats, start: int, stop: int, quarter: int, forward: bool) -> None:
+    for block in range(start, stop, 4 * quarter):
         for k in range(quarter):
             at = block + k
             outer, inner = _twiddle(twiddles, 2 * quarter + k), _twiddle(twiddles, quarter + k)
@@ -44,30 +44,50 @@ def _pass(work: Floats, twiddles: Floats, quarter: int, forward: bool) -> None:
             _put(work, at + 3 * quarter, d)
 
 
+@helper
+def _convolve_part(work: Floats, spectrum: Floats, twiddles: Floats, start: int, stop: int) -> None:
+    """The last forward passes, the spectrum and the first inverse passes, which all stay within these points."""
+    quarter = (stop - start) // 4
+    while quarter >= 1:
+        _pass(work, twiddles, start, stop, quarter, True)
+        last, quarter = quarter, quarter // 4
+    for at in range(start, stop, 2):
+        first, second = splat(item(spectrum, at)), splat(item(spectrum, at + 1))
+        a, b = scale_pair(_get(work, at), _get(work, at + 1), first, second, last == 2)
+        _put(work, at, a)
+        _put(work, at + 1, b)
+    while last < stop - start:
+        _pass(work, twiddles, start, stop, last, False)
+        last *= 4
+
+
 @kernel()
 def ramp(lines: Floats, spectrum: Floats, twiddles: Floats, work: Floats, first_place: int, out: Floats) -> None:
     """lines[row, place] to out[column, row], inside its zeros. `work` holds POINT floats for each place."""
-    rows, length = lines.shape
+    (rows, length), columns, size = lines.shape, len(out) - SPARE_COLUMNS, out.shape[1]
     for top in range(0, rows, POINT):
         pairs = min(POINT, rows - top) // 2
         for place in range(0, length, LANES):
-            for part in range(2):
-                start = (top + part) * length + place
-                store_transposed(work, place * POINT + part * LANES, POINT, lines, start, 2 * length, pairs)
-        quarter = length // 4
-        while quarter >= 1:
-            _pass(work, twiddles, quarter, True)
-            last, quarter = quarter, quarter // 4
-        for at in range(0, length, 2):
-            first, second = splat(spectrum[at]), splat(spectrum[at + 1])
-            a, b = scale_pair(_get(work, at), _get(work, at + 1), first, second, last == 2)
-            _put(work, at, a)
-            _put(work, at + 1, b)
-        while last < length:
-            _pass(work, twiddles, last, False)
-            last *= 4
-        for column in range(len(out) - SPARE_COLUMNS):
-            at = (first_place + column) * POINT
-            for pair in range(pairs):
-                out[column + 1, np.uint32(PAD + top + 2 * pair)] = item(work, at + pair)
-                out[column + 1, np.uint32(PAD + top + 2 * pair + 1)] = item(work, at + LANES + pair)
+            for half in range(2):
+                start = (top + half) * length + place
+                store_transposed(work, place * POINT + half * LANES, POINT, lines, start, 2 * length, pairs)
+        part = length
+        while part > _CACHED_POINTS:
+            part //= 4
+            _pass(work, twiddles, 0, length, part, True)
+        for start in range(0, length, part):
+            for column in range(start * columns // length, (start + part) * columns // length):
+                for row in range(0, POINT, LINE):
+                    simd.prefetch(out, (column + 1) * size + PAD + top + row, False)
+            _convolve_part(work, spectrum, twiddles, start, start + part)
+        while part < length:
+            _pass(work, twiddles, 0, length, part, False)
+            part *= 4
+        lanes, used, zeros = simd.whole(simd.lane_numbers()), splat(pairs), splat(0.0)
+        for column in range(columns):
+            even, odd = _get(work, first_place + column)
+            even, odd = simd.from_lane(lanes, used, even, zeros), simd.from_lane(lanes, used, odd, zeros)
+            at = (column + 1) * size + PAD + top
+            store(out, at, simd.zip_half(even, odd, False))
+            if 2 * pairs > LANES:
+                store(out, at + LANES, simd.zip_half(even, odd, True))

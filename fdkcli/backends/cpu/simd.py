@@ -24,6 +24,7 @@ elif {"+avx2", "+fma"} <= _FEATURES:
     PATH, LANES = "avx2", 8
 else:
     PATH, LANES = "portable", 8
+_HAS_PICK_TWO = PATH == "avx512"
 
 # Not "fast": the kernels tell bad pixels by NaN.
 _MATH = {"fastmath": {"contract", "arcp", "nsz"}, "error_model": "numpy"}
@@ -77,6 +78,9 @@ def _lanes(*numbers: int) -> Any:
     return ir.VectorType(_I32, len(numbers))(list(numbers))
 
 
+_ZIPS = [_lanes(*(start + k // 2 + k % 2 * LANES for k in range(LANES))) for start in (0, LANES // 2)]
+
+
 @intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
     kind = _VECTOR_OF[array.dtype]
@@ -106,9 +110,8 @@ def store_transposed(_: Any, out: Any, at: Any, out_step: Any, array: Any, index
         rows = [b.select(b.icmp_signed("<", last, last.type(k)), last, last.type(k)) for k in range(LANES)]
         vectors = [b.load(_address(b, data, b.add(index, b.mul(row, step)), _FLOATS_IR), align=4) for row in rows]
         half = LANES // 2
-        zips = [_lanes(*(start + k // 2 + k % 2 * LANES for k in range(LANES))) for start in (0, half)]
         for _ in range(LANES.bit_length() - 1):  # as many perfect shuffles as an index has bits
-            vectors = [b.shuffle_vector(vectors[k], vectors[k + half], order) for k in range(half) for order in zips]
+            vectors = [b.shuffle_vector(vectors[k], vectors[k + half], order) for k in range(half) for order in _ZIPS]
         for k, vector in enumerate(vectors):
             b.store(vector, _address(b, out, b.add(at, b.mul(at.type(k), out_step)), _FLOATS_IR), align=4)
 
@@ -133,9 +136,8 @@ def lane_numbers(_: Any) -> Any:
 @intrinsic
 def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     """a b + c. Left to itself, the compiler fuses one product here and another there, and they round differently."""
-    return _emit(
-        _FLOATS(a, b, c), lambda builder, *values: _call(builder, f"llvm.fma.v{LANES}f32", _FLOATS_IR, *values)
-    )
+    name = f"llvm.{'fmuladd' if PATH == 'portable' else 'fma'}.v{LANES}f32"  # without the instruction, fma is a call
+    return _emit(_FLOATS(a, b, c), lambda builder, *values: _call(builder, name, _FLOATS_IR, *values))
 
 
 @intrinsic
@@ -143,10 +145,11 @@ def clamp(_: Any, vector: Any, low: Any, high: Any) -> Any:
     """NaN becomes `low`."""
 
     def build(b: Any, value: Any, low: Any, high: Any) -> Any:
-        value = b.select(b.fcmp_ordered(">", value, low), value, low)
-        return b.select(b.fcmp_ordered("<", value, high), value, high)
+        compare = b.icmp_signed if vector == _INTS else b.fcmp_ordered
+        value = b.select(compare(">", value, low), value, low)
+        return b.select(compare("<", value, high), value, high)
 
-    return _emit(_FLOATS(vector, low, high), build)
+    return _emit(vector(vector, low, high), build)
 
 
 @intrinsic
@@ -175,28 +178,51 @@ def fraction(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def blend_half(_: Any, array: Any, index: Any, other_index: Any, share: Any, other_share: Any) -> Any:
-    """load(index) share + load(other_index) other_share, in the lower half of the lanes only."""
-    half = ir.VectorType(ir.FloatType(), LANES // 2)
+def zip_half(_: Any, one: Any, other: Any, upper: Any) -> Any:
+    """The lanes of the two vectors' lower or upper halves, in turn."""
 
-    def build(b: Any, data: Any, at: Any, other_at: Any, share: Any, other_share: Any) -> Any:
-        one, other = (b.load(_address(b, data, place, half), align=4) for place in (at, other_at))
-        share, other_share = (b.shuffle_vector(v, v, _lanes(*range(LANES // 2))) for v in (share, other_share))
-        blend = _call(b, f"llvm.fma.v{LANES // 2}f32", half, one, share, b.fmul(other, other_share))
-        return b.shuffle_vector(blend, half(ir.Undefined), _lanes(*range(LANES)))
+    def build(b: Any, one: Any, other: Any, upper: Any) -> Any:
+        return b.select(upper, *(b.shuffle_vector(one, other, order) for order in reversed(_ZIPS)))
 
-    return _emit(_FLOATS(array, types.intp, types.intp, share, other_share), build)
+    return _emit(_FLOATS(one, other, types.boolean), build)
+
+
+@intrinsic
+def gather_two(_: Any, array: Any, index: Any) -> Any:
+    """array[index] and array[index + 1], by one load a lane."""
+    two = ir.VectorType(ir.FloatType(), 2)
+
+    def generate(context: Any, b: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, b, arguments[0]).data
+        places = [b.extract_element(arguments[1], _I32(lane)) for lane in range(LANES)]
+        parts = [b.load(_address(b, data, place, two), align=4) for place in places]
+        while len(parts) > 2:
+            both = _lanes(*range(2 * parts[0].type.count))
+            parts = [b.shuffle_vector(one, other, both) for one, other in zip(parts[::2], parts[1::2])]
+        vectors = [b.shuffle_vector(*parts, _lanes(*range(start, 2 * LANES, 2))) for start in (0, 1)]
+        return context.make_tuple(b, signature.return_type, vectors)
+
+    return types.UniTuple(_FLOATS, 2)(array, index), generate
 
 
 @intrinsic
 def pick(_: Any, vector: Any, index: Any) -> Any:
     """Lane i gets vector[index[i] % LANES]."""
-    name = "llvm.x86.avx512.permvar.sf.512" if PATH == "avx512" else "llvm.x86.avx2.permps"
-    return _emit(_FLOATS(vector, index), lambda b, *values: _call(b, name, _FLOATS_IR, *values))
+
+    def build(b: Any, value: Any, at: Any) -> Any:
+        if PATH != "portable":
+            name = "llvm.x86.avx512.permvar.sf.512" if PATH == "avx512" else "llvm.x86.avx2.permps"
+            return _call(b, name, _FLOATS_IR, value, at)
+        picked, at = value, b.and_(at, _lanes(*[LANES - 1] * LANES))
+        for lane in map(_I32, range(LANES)):
+            picked = b.insert_element(picked, b.extract_element(value, b.extract_element(at, lane)), lane)
+        return picked
+
+    return _emit(_FLOATS(vector, index), build)
 
 
 @intrinsic
-def _pick_two_avx512(_: Any, low: Any, high: Any, index: Any) -> Any:
+def _pick_two(_: Any, low: Any, high: Any, index: Any) -> Any:
     name = "llvm.x86.avx512.vpermi2var.ps.512"
     return _emit(_FLOATS(low, high, index), lambda b, low, high, at: _call(b, name, _FLOATS_IR, low, at, high))
 
@@ -211,11 +237,31 @@ def from_lane(_: Any, index: Any, bound: Any, below: Any, above: Any) -> Any:
 
 
 @helper
-def _pick_two_avx2(low: Vector, high: Vector, index: Vector) -> Vector:
-    return from_lane(index, splat(LANES), pick(low, index), pick(high, index))
+def pick_two(low: Vector, high: Vector, index: Vector, start: int) -> Vector:
+    """Likewise from two vectors, whose lanes are numbered from `start`, a multiple of LANES."""
+    if not _HAS_PICK_TWO:
+        return from_lane(index, splat(start + LANES), pick(low, index), pick(high, index))
+    return _pick_two(high, low, index) if start & LANES else _pick_two(low, high, index)
 
 
-pick_two = _pick_two_avx512 if PATH == "avx512" else _pick_two_avx2
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any, near: Any) -> Any:
+    """Into the first-level cache if `near`, and else into the second. Any index is safe."""
+
+    def build(b: Any, data: Any, at: Any, near: Any) -> None:
+        address = b.bitcast(b.gep(data, [at]), cgutils.voidptr_t)
+        with b.if_else(near) as branches:
+            for branch, locality in zip(branches, (3, 2)):
+                with branch:
+                    _call(b, "llvm.prefetch.p0", ir.VoidType(), address, _I32(0), _I32(locality), _I32(1))
+
+    return _emit(types.void(array, types.intp, types.boolean), build)
+
+
+@intrinsic
+def take_number(_: Any, counter: Any) -> Any:
+    """counter[0], which goes up by one. No two threads get the same."""
+    return _emit(counter.dtype(counter), lambda b, data: b.atomic_rmw("add", data, ir.IntType(64)(1), "monotonic"))
 
 
 def _define(operation: Any, on_floats: str, on_ints: str) -> None:
