@@ -12,13 +12,13 @@ import numpy as np
 
 from fdkcli.arrays import Array, Floats
 from fdkcli.backends.cpu import simd
-from fdkcli.backends.cpu.column import BLOCKS, ENTRY, GROUP, RUN, Tables, Window, add_column
+from fdkcli.backends.cpu.column import BLOCKS, ENTRY, GROUP, RUN, Window, add_column
 from fdkcli.backends.cpu.entries import LOCAL_SIZE, fill_entry, localise
 from fdkcli.backends.cpu.layout import BLOCK, TILE, tile_start
 from fdkcli.backends.cpu.lookahead import find_patches, prefetch_share
 from fdkcli.backends.cpu.simd import LANES, helper, item, kernel
 
-TABLE_SIZE = TILE * ENTRY
+TABLE_SIZE = 2 * ENTRY  # one is filled in while the other is used
 _NEIGHBOURS = 4  # tiles a side that follow each other, since they share pixels
 
 
@@ -32,28 +32,22 @@ def tasks_for(spans: Array, slab: range) -> Array:
 
 
 @helper
-def _own_blocks(spans: Array, x: int, y: int, z: int, slab: range) -> tuple[int, int]:
-    """Of the run from slice z, the first block that a column needs and the one past its last."""
-    _, rows, columns = spans.shape
-    if x >= columns or y >= rows:
-        return 0, 0
-    top = max(item(spans, y * columns + x), slab.start, z) - z
-    bottom = min(item(spans, (rows + y) * columns + x), slab.stop, z + RUN) - z
-    return (top // LANES, (bottom + LANES - 1) // LANES) if top < bottom else (0, 0)
+def _place(turn: int, along_y: bool) -> tuple[int, int]:
+    """In the tile, of the column whose turn it is."""
+    across, along = turn // TILE, turn % TILE
+    along = TILE - 1 - along if across & 1 else along
+    return (across, along) if along_y else (along, across)
 
 
 @helper
-def _add_line(
-    window: Window, tables: Tables, count: int, sums: Floats, line: Array, ahead: tuple[Floats, Array], turn: int
-) -> None:
-    """line[column] is the index of its sums, and its own blocks."""
-    for i in range(TILE):
-        prefetch_share(window, ahead[0], ahead[1], turn + i)
-        for block in range(BLOCKS):
-            simd.prefetch(sums, item(line, 3 * i + 3) + block * BLOCK, True)
-        blocks = range(item(line, 3 * i + 1), item(line, 3 * i + 2))
-        if blocks.start < blocks.stop:
-            add_column(window, tables, range(i * ENTRY, i * ENTRY + count), sums, item(line, 3 * i), blocks)
+def _own_blocks(spans: Array, x: int, y: int, z: int, slab: range) -> range:
+    """Those that a column needs, of the run from slice z."""
+    _, rows, columns = spans.shape
+    if x >= columns or y >= rows:
+        return range(0)
+    top = max(item(spans, y * columns + x), slab.start, z) - z
+    bottom = min(item(spans, (rows + y) * columns + x), slab.stop, z + RUN) - z
+    return range(top // LANES, (bottom + LANES - 1) // LANES) if top < bottom else range(0)
 
 
 @cache
@@ -73,8 +67,8 @@ def backprojector(vectors: int, shared: int) -> Callable[..., None]:
         """Each thread runs this, with a `table` of its own, and takes tasks until none is left."""
         window, slab, integers = Window(vectors, shared), range(slices[0], slices[1]), table.view(np.int32)
         local, starts = np.empty(LOCAL_SIZE, np.float32), np.empty(2 * GROUP, np.int32)
-        patches, line = np.empty((GROUP, 3), np.int64), np.empty((TILE + 1, 3), np.int64)
-        number, line[TILE, 0] = simd.take_number(counter), 0
+        patches = np.empty((GROUP, 3), np.int64)
+        number = simd.take_number(counter)
         while number < len(tasks):
             corner, following = tasks[number], simd.take_number(counter)
             x0, y0, z = corner[0], corner[1], corner[2]
@@ -86,15 +80,19 @@ def backprojector(vectors: int, shared: int) -> Callable[..., None]:
                 find_patches(matrices[then:], next_corner, slab, first_row, filtered.shape, patches)
                 localise(matrices[first:], corner, first_row, filtered.shape, local, starts)
                 along_y = abs(matrices[first + count // 2, 2, 1]) > abs(matrices[first + count // 2, 2, 0])
-                for across in range(TILE):
-                    for i in range(TILE):  # all entries first, so that their long chains of arithmetic overlap
-                        along = TILE - 1 - i if across & 1 else i
-                        x, y = (across, along) if along_y else (along, across)
-                        top, bottom = _own_blocks(spans, x0 + x, y0 + y, z, slab)
-                        line[i, 0], line[i, 1], line[i, 2] = first_sum + (y * TILE + x) * LANES, top, bottom
-                        if bottom:
-                            fill_entry(window, tables, i * ENTRY, local, starts, x, y)
-                    _add_line(window, tables, count, sums, line, (filtered[then:], patches), across * TILE)
+                ahead, at, blocks = filtered[then:], 0, range(0)
+                for turn in range(TILE * TILE + 1):
+                    x, y = _place(turn, along_y)
+                    next_at, entry = first_sum + (y * TILE + x) * LANES, turn % 2 * ENTRY
+                    next_blocks = _own_blocks(spans, x0 + x, y0 + y, z, slab) if turn < TILE * TILE else range(0)
+                    if next_blocks.stop:
+                        fill_entry(window, tables, entry, local, starts, x, y)
+                        for block in range(BLOCKS):
+                            simd.prefetch(sums, next_at + block * BLOCK, True)
+                    prefetch_share(window, ahead, patches, turn)
+                    if blocks.stop:
+                        add_column(window, tables, range(ENTRY - entry, ENTRY - entry + count), sums, at, blocks)
+                    at, blocks = next_at, next_blocks
             number = following
 
     return add_tasks
