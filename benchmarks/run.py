@@ -45,7 +45,7 @@ def gpu_kernels(harness: Harness) -> None:
     grids = {"1024³": (1024, voxel), "512³": (512, 2 * voxel), "a central 1024³ of half voxels": (1024, voxel / 2)}
     for title, (side, size) in grids.items():
         (whole, alone), theirs = harness.peer_in_memory("astra_fdk.py", GPU_SCAN, side, size)
-        for kernel in ("auto", "tile32", "texture", "plain") if title == "1024³" else ("auto",):
+        for kernel in ("auto", "tile32", "texture", "column", "plain") if title == "1024³" else ("auto",):
             timing, ours = harness.in_memory(GPU_SCAN, "cuda", kernel, size=[side] * 3, voxel_size_mm=size)
             seconds, work = timing.seconds, f"{name(GPU_SCAN)} into {title}, {timing.kernel}"
             figures = {"rms": check_agreement(ours, theirs), "GUPS": timing.gups("back-projection")}

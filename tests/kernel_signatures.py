@@ -16,19 +16,21 @@ def kernels():
     band, launch = band_of(problem, problem.slab(range(4))), tile.Launch(*[np.int32(0)] * 11, np.float32(1))
     one, two, three = (np.zeros((2,) * rank, np.float32) for rank in (1, 2, 3))
     tally, spans, peaks = two.astype(np.int64), three.astype(np.int32), one.astype(np.int32)
-    filtering, tiled = (three, one, two, 0, 0, 0, peaks), (one, spans, one, two, peaks, launch)
+    filtering = three, three, two, two, band, one, two, three, 0, 0, 0, peaks
+    tiled = one, spans, one, two, peaks, launch
     return {
         "attenuate-uint16": (weigh.attenuate, (three.astype(np.uint16), three, two, 0, band, three, tally)),
         "attenuate-float32": (weigh.attenuate, (three, three, two, 0, band, three, tally)),
         "clean": (weigh.clean, (three, one, band, three, tally)),
         "resample": (weigh.resample, (three, two, 0, band, three)),
         "fit_edges": (weigh.fit_edges, (three, two, 0, band, three, tally)),
-        "weigh": (weigh.weigh, (three, three, two, two, one, 0, band, three)),
+        "weigh_rays": (weigh.weigh_rays, (two, two, one, 0, two)),
         "ramp-shared": (ramp.ramp_kernel(2048), filtering),
         "ramp-global": (ramp.ramp_kernel(16384), filtering),
         "pack": (ramp.pack, (three, 0, 0, True, peaks, 0, three, (0, 0, 0))),
         "plain": (general.backproject_voxels, (three, spans, three, two, launch)),
-        "texture": (general.backproject_texture, (three, spans, np.uint64(0), two, launch)),
+        "column": (general.column_kernel(False), (three, spans, one, two, launch)),
+        "texture": (general.column_kernel(True), (three, spans, np.uint64(0), two, launch)),
         "tile16": (tile.tile_kernel(True, 32, 4, 44, False), tiled),
         "tile16-ampere": (tile.tile_kernel(True, 32, 4, 44, True), tiled),
         "tile32": (tile.tile_kernel(False, 32, 4, 44, False), tiled),

@@ -29,7 +29,7 @@ def assert_agrees(job, kernel="auto"):
     assert gap["largest"] < 1e-3 and gap["mean"] < 1e-4, gap
 
 
-@pytest.mark.parametrize("kernel", ["plain", "texture", "tile32", "tile16"])
+@pytest.mark.parametrize("kernel", ["plain", "column", "texture", "tile32", "tile16"])
 @pytest.mark.parametrize("mask", [True, False])
 def test_each_kernel(kernel, mask):
     volume = {"mask": mask, "size": [131, 117, 75], "voxel_size_mm": 0.33}
@@ -56,7 +56,7 @@ def test_noise():
     assert_agrees(job_of(noise))
 
 
-@pytest.mark.parametrize(("voxel", "kernel"), [(0.2, "tile"), (0.8, "tile"), (1.2, "tile"), (4.0, "plain")])
+@pytest.mark.parametrize(("voxel", "kernel"), [(0.2, "tile"), (0.8, "tile"), (1.2, "tile"), (4.0, "column")])
 def test_coarse_and_fine_voxels(voxel, kernel):
     job, _ = simulate(phantom=HEAD, volume={"voxel_size_mm": voxel})
     assert open_backend("cuda").kernel(job.problem).startswith(kernel)

@@ -38,14 +38,14 @@ def test_each_cpu_path_matches_the_reference(path):
     assert run_on_target(CPUS[path], "cpu") == [vector] * 6 + ["plain"]
 
 
-@pytest.mark.parametrize("case", ["plain", "texture", "tile32", "tile16", "crooked", "long-rows"])
+@pytest.mark.parametrize("case", ["plain", "column", "texture", "tile32", "tile16", "crooked", "long-rows"])
 def test_cuda_kernels_in_the_simulator(case):
     assert run_on_target({"NUMBA_ENABLE_CUDASIM": "1"}, "simulator", case) == ["agrees"]
 
 
 def test_cuda_kernels_compile_with_no_float64():
     pytest.importorskip("numba_cuda")
-    assert len(run_on_target({}, "ptx")) == 15
+    assert len(run_on_target({}, "ptx")) == 16
 
 
 @settings(max_examples=40, derandomize=True, deadline=None)

@@ -5,10 +5,9 @@ from collections.abc import Callable
 
 from fdkcli.backends.base import Backend
 from fdkcli.backends.cuda import driver
+from fdkcli.backends.names import KERNELS
 from fdkcli.errors import ConfigError, ResourceError
 from fdkcli.workers import core_count
-
-KERNELS = ("auto", "plain", "texture", "tile32", "tile16")
 
 
 def check_device(device: str) -> str:

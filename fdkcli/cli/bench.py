@@ -4,10 +4,9 @@ from typing import Any
 
 import click
 
+from fdkcli.backends.names import GPU_KERNELS
 from fdkcli.cli import options
 from fdkcli.errors import ConfigError, ResourceError
-
-GPU_KERNELS = ("plain", "texture", "tile32", "tile16")
 
 
 @click.command("bench")

@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+from fdkcli.backends.names import KERNELS
+
 PATH = click.Path(path_type=Path)
 _UNITS = {"k": 1, "m": 2, "g": 3, "t": 4}
 
@@ -47,7 +49,7 @@ memory_option = click.option(
 gpu_memory_option = click.option("--gpu-memory", metavar="SIZE", callback=_bytes, help="Likewise for the GPU.")
 kernel_option = click.option(
     "--kernel",
-    type=click.Choice(["auto", "plain", "texture", "tile32", "tile16"], case_sensitive=False),
+    type=click.Choice(KERNELS, case_sensitive=False),
     default="auto",
     show_default=True,
     help="The back-projector. A CPU has auto and plain.",

@@ -12,13 +12,13 @@ from numpy import float32
 from fdkcli.arrays import Array, Floats
 from fdkcli.backends.cpu import simd
 from fdkcli.backends.cpu.layout import BLOCK
-from fdkcli.backends.cpu.simd import LANES, Vector, fma, helper, item, load, splat, store, whole
+from fdkcli.backends.cpu.simd import FIRST_LANE, LANES, Vector, fma, helper, item, load, splat, store
 
 RUN = 64  # slices at a go: a group's rows for them stay in the first-level cache from one column to the next
 BLOCKS = RUN // LANES
 GROUP = 16  # views whose set-up is computed side by side
 # A column's entry in the table has these fields, each with a value a view. The last two are there for each block.
-RATIO, WEIGHT, STEP, START, FRACTION, OFFSET = (field * GROUP for field in (0, 1, 2, 3, 4, 4 + BLOCKS))
+RATIO, WEIGHT, STEP, START, FIRST_ROW, OFFSET = (field * GROUP for field in (0, 1, 2, 3, 4, 4 + BLOCKS))
 ENTRY = OFFSET + BLOCKS * GROUP
 MARGIN = 0.01  # rows, for float32 rounding
 
@@ -51,53 +51,57 @@ def second_start(window: Window) -> int:
 
 
 @helper
+def wraps(window: Window) -> bool:
+    """Whether a pair's second block can count its rows on from the first's, since a pick takes them modulo 2 LANES."""
+    return FIRST_LANE == 0 and window.vectors == 2 and window.shared == 1
+
+
+@helper
 def _blend(views: Floats, at: int, ratio: Vector) -> Vector:
     return fma(ratio, load(views, at + views.shape[2]), load(views, at))
 
 
 @helper
 def _fetch(window: Window, tables: Tables, entry: int, block: int, second: int) -> Fetched:
-    """The vectors of the first or second block of a pair, and its voxels' rows in the window.
+    """The vectors of the first or second block of a pair, and its voxels' rows in them: whole, then the fraction.
 
-    The compiler drops what a small window does not use, and computes what a pair shares only once.
+    The compiler drops what a small window does not use, and blends a shared vector only once.
     """
     views, floats, integers = tables
-    own = entry + (block + second * (1 - window.shared)) * GROUP
-    lanes = simd.lane_numbers() + splat(float32(second * window.shared * LANES))
-    row = fma(splat(item(floats, entry + STEP)), lanes, splat(item(floats, own + FRACTION)))
-    ratio, at = splat(item(floats, entry + RATIO)), item(integers, own + OFFSET) + second * second_start(window)
+    step, ratio = splat(item(floats, entry + STEP)), splat(item(floats, entry + RATIO))
+    onward = second * wraps(window)
+    first_row = splat(item(floats, entry + FIRST_ROW + (block + second - onward) * GROUP))
+    row, share = simd.split(fma(step, simd.lane_numbers() + splat(float32(onward * LANES)), first_row))
+    at = item(integers, entry + OFFSET + (block + second * (1 - window.shared)) * GROUP) + second * second_start(window)
     if not window.vectors:
         top, size = splat(item(integers, entry + START)), splat(views.shape[2])
-        index = simd.clamp(whole(row) + splat(at), top, top + size)
+        index = simd.clamp(row + splat(at - FIRST_LANE), top, top + size)
         left, right = simd.gather_two(views, index), simd.gather_two(views, index + size)
-        return fma(ratio, right[0], left[0]), fma(ratio, right[1], left[1]), row, row, whole(row), simd.fraction(row)
-    return (
-        _blend(views, at, ratio),
-        _blend(views, at + LANES, ratio),
-        _blend(views, at + 2 * LANES, ratio),
-        _blend(views, at + 3 * LANES, ratio),
-        whole(row),
-        simd.fraction(row),
-    )
+        near, far = fma(ratio, right[0], left[0]), fma(ratio, right[1], left[1])
+        return near, far, near, far, row, share
+    a, b = _blend(views, at, ratio), _blend(views, at + LANES, ratio)
+    a, b = (b, a) if onward else (a, b)
+    return a, b, _blend(views, at + 2 * LANES, ratio), _blend(views, at + 3 * LANES, ratio), row, share
 
 
 @helper
-def _pick(window: Window, fetched: Fetched, index: Vector, start: int) -> Vector:
+def _pick(window: Window, fetched: Fetched, row: Vector) -> Vector:
     if window.vectors == 1:
-        return simd.pick(fetched[0], index)
-    low, past = simd.pick_two(fetched[0], fetched[1], index, start), start + 2 * LANES
+        return simd.pick(fetched[0], row)
+    low = simd.pick_two(fetched[0], fetched[1], row)
     if window.vectors == 2:
         return low
-    high = simd.pick(fetched[2], index) if window.vectors == 3 else simd.pick_two(fetched[2], fetched[3], index, past)
-    return simd.from_lane(index, splat(past), low, high)
+    high = simd.pick(fetched[2], row)
+    if window.vectors == 4:
+        high = simd.pick_two(fetched[2], fetched[3], row - splat(2 * LANES))
+    return simd.from_lane(row, splat(FIRST_LANE + 2 * LANES), low, high)
 
 
 @helper
-def _value(window: Window, fetched: Fetched, second: int) -> Vector:
+def _value(window: Window, fetched: Fetched) -> Vector:
     near, far = fetched[0], fetched[1]
     if window.vectors:
-        index, start = fetched[4], second * second_start(window)
-        near, far = _pick(window, fetched, index, start), _pick(window, fetched, index + splat(1), start)
+        near, far = _pick(window, fetched, fetched[4]), _pick(window, fetched, fetched[4] + splat(1))
     return fma(fetched[5], far - near, near)
 
 
@@ -111,7 +115,7 @@ def _added(
     window: Window, tables: Tables, entry: int, pair: tuple[Fetched, Fetched], sums: tuple[Vector, Vector]
 ) -> tuple[Vector, Vector]:
     weight = splat(item(tables[1], entry + WEIGHT))
-    return fma(weight, _value(window, pair[0], 0), sums[0]), fma(weight, _value(window, pair[1], 1), sums[1])
+    return fma(weight, _value(window, pair[0]), sums[0]), fma(weight, _value(window, pair[1]), sums[1])
 
 
 @helper

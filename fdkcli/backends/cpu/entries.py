@@ -6,7 +6,7 @@ from fdkcli.arrays import Array, Floats
 from fdkcli.backends.cpu import column, simd
 from fdkcli.backends.cpu.column import BLOCKS, GROUP, MARGIN, Tables, Window
 from fdkcli.backends.cpu.layout import PAD
-from fdkcli.backends.cpu.simd import LANES, Vector, clamp, fma, helper, load, splat, store, whole
+from fdkcli.backends.cpu.simd import FIRST_LANE, LANES, Vector, clamp, fma, helper, load, splat, store, whole
 
 # `local` has a value a view for each of a matrix's 12 numbers, then for the first row and the last to read.
 _RISE, _TOP, _BOTTOM, LOCAL_SIZE = (field * GROUP for field in (6, 12, 13, 14))
@@ -57,16 +57,19 @@ def fill_entry(window: Window, tables: Tables, entry: int, local: Floats, starts
         store(floats, at + column.RATIO, right / (one - right))
         store(floats, at + column.WEIGHT, (one - right) * inverse * inverse)
         store(floats, at + column.STEP, step)
-        low, high, lead, back = load(local, _TOP + k), load(local, _BOTTOM + k), zero, splat(float32(-LANES))
-        if window.shared:  # it starts so early that the second block falls in its own vectors
-            lead = clamp(
-                fma(step, back, splat(float32(column.second_start(window) + MARGIN))), zero, splat(float32(PAD))
-            )
+        low, high = load(local, _TOP + k), load(local, _BOTTOM + k)
+        # From a pair's first block to its second, in the latter's own vectors.
+        onward = fma(step, splat(float32(LANES)), splat(float32(-column.second_start(window))))
+        # A shared window starts so early that the second block falls in them.
+        lead = clamp(splat(float32(MARGIN)) - onward, zero, splat(float32(PAD))) if window.shared else zero
         if not window.vectors:  # the lanes are clamped one by one
             store(integers, at + column.START, start)
-            low = fma(step, back, low)
+            low = low - onward
         for block in range(0, BLOCKS, 1 + window.shared):
             place = clamp(fma(step, splat(float32(block * LANES)), row - lead), low, high)
             above = simd.floor(place)
+            first_row = place - above + (lead + splat(float32(FIRST_LANE)))
             store(integers, at + column.OFFSET + block * GROUP, start + load(starts, GROUP + k) + whole(above))
-            store(floats, at + column.FRACTION + block * GROUP, place - above + lead)
+            store(floats, at + column.FIRST_ROW + block * GROUP, first_row)
+            if window.shared and not column.wraps(window):
+                store(floats, at + column.FIRST_ROW + (block + 1) * GROUP, first_row + onward)

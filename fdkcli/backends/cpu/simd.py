@@ -24,6 +24,8 @@ elif {"+avx2", "+fma"} <= _FEATURES:
     PATH, LANES = "avx2", 8
 else:
     PATH, LANES = "portable", 8
+# The number of the first lane in a row of vectors to pick from. AVX2 chooses between two by the sign alone.
+FIRST_LANE = -LANES if PATH == "avx2" else 0
 _HAS_PICK_TWO = PATH == "avx512"
 
 # Not "fast": the kernels tell bad pixels by NaN.
@@ -237,11 +239,19 @@ def from_lane(_: Any, index: Any, bound: Any, below: Any, above: Any) -> Any:
 
 
 @helper
-def pick_two(low: Vector, high: Vector, index: Vector, start: int) -> Vector:
-    """Likewise from two vectors, whose lanes are numbered from `start`, a multiple of LANES."""
-    if not _HAS_PICK_TWO:
-        return from_lane(index, splat(start + LANES), pick(low, index), pick(high, index))
-    return _pick_two(high, low, index) if start & LANES else _pick_two(low, high, index)
+def pick_two(low: Vector, high: Vector, index: Vector) -> Vector:
+    """Likewise from two vectors, whose lanes are numbered from FIRST_LANE."""
+    if _HAS_PICK_TWO:
+        return _pick_two(low, high, index)
+    return from_lane(index, splat(FIRST_LANE + LANES), pick(low, index), pick(high, index))
+
+
+@helper
+def split(vector: Vector) -> tuple[Vector, Vector]:
+    """The integer below and the fraction above it, for values from FIRST_LANE up."""
+    if FIRST_LANE < 0:
+        return whole(floor(vector)), vector - floor(vector)
+    return whole(vector), fraction(vector)
 
 
 @intrinsic

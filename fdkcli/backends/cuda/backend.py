@@ -77,7 +77,7 @@ def _layout(backend: CudaBackend, problem: Problem) -> Layout:
         # A region inside the object can have almost none.
         whole = min(n * side for n, side in zip(problem.grid.size[:2], problem.grid.voxel_size_mm))
         precise_enough = problem.view_count >= FEWEST_VIEWS_FOR_HALF and whole >= 1.5 * problem.field.radius_mm
-        kernel = "plain" if not tile else "tile16" if precise_enough and backend.gpu.capability >= (7, 0) else "tile32"
+        kernel = "column" if not tile else "tile16" if precise_enough and backend.gpu.capability >= (7, 0) else "tile32"
     if kernel.startswith("tile") and not tile:
         raise ConfigError(f"--kernel {kernel} cannot do voxels this coarse or this near the source. Use --kernel auto.")
     if kernel == "tile16" and backend.gpu.capability < (5, 3):

@@ -101,9 +101,9 @@ class CudaEngine:
         self._mark("")
         for place in range(0, len(views), part):
             some = views[place : place + part]
-            lines = self._launches.weigh(stored[place * view_size : (place + len(some)) * view_size], some)
+            weighed = self._launches.weigh(stored[place * view_size : (place + len(some)) * view_size], some)
             self._mark("weighting")
-            self._launches.filter(lines, some, place)
+            self._launches.filter(weighed, some, place)
             self._mark("filtering")
         self._filtered = views
 

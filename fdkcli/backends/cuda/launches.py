@@ -16,6 +16,7 @@ from fdkcli.filters import twiddles
 from fdkcli.problem import Slab
 
 _PIXEL_BLOCK = (64, 2, 1)
+Weighed = tuple[Any, Any, Any]  # images, their edges and their rays' weights, which the ramp puts together
 
 
 class Launches:
@@ -37,7 +38,7 @@ class Launches:
         for array in volume, tally, self._memory["filtered"], self._peaks:
             clear(array, self._stream)
 
-    def weigh(self, stored: Any, views: range) -> Any:
+    def weigh(self, stored: Any, views: range) -> Weighed:
         problem, tables, slab, band, tally = self._problem, self._tables, self._slab, self._band, self._tally
         first, count, rows = views.start, len(views), len(slab.rows)
         measured = self._array("one", count, len(slab.stored_rows), problem.stored_columns)
@@ -51,17 +52,19 @@ class Launches:
         edges = self._array("edges", count, rows, EDGE_FLOATS)
         over_rows = weigh.fit_edges[(math.ceil(rows / 32), 1, count), 32, self._stream]
         over_rows(images, tables.to_real, first, band, edges, tally)
-        lines = self._array("lines", count, rows, problem.line_length)
-        weights = tables.by_view, tables.by_column, tables.window
-        self._over(weigh.weigh, lines.shape)(images, edges, *weights, first, band, lines)
-        return lines
+        rays = self._array("rays", count, problem.line_length)
+        over_places = weigh.weigh_rays[(math.ceil(problem.line_length / 128), count), 128, self._stream]
+        over_places(tables.by_view, tables.by_column, tables.window, first, rays)
+        return images, edges, rays
 
-    def filter(self, lines: Any, views: range, place: int) -> None:
+    def filter(self, weighed: Weighed, views: range, place: int) -> None:
         """Into the batch, from its view `place` on."""
-        problem, layout, (count, rows, length) = self._problem, self._layout, lines.shape
+        problem, layout, tables = self._problem, self._layout, self._tables
+        count, rows, length = len(views), len(self._slab.rows), problem.line_length
         start, width = problem.line_start + problem.filtered_columns.start, len(problem.filtered_columns)
+        lines, inputs = self._array("lines", count, rows, length), (*weighed, tables.by_column, self._band)
         over_pairs = ramp.ramp_kernel(length)[(rows // 2, count), ramp.block_threads(length), self._stream]
-        over_pairs(lines, self._tables.spectrum, self._tables.twiddles, start, start + width, views.start, self._peaks)
+        over_pairs(*inputs, tables.spectrum, tables.twiddles, lines, start, start + width, views.start, self._peaks)
         filtered, half = self._array("filtered", self._batch, *layout.padded_shape(rows)), layout.kernel == "tile16"
         over_pixels = self._over(ramp.pack, (count, rows + 1, width))
         over_pixels(lines, start, width, half, self._peaks, views.start, filtered, (place, *layout.border))
@@ -80,8 +83,11 @@ class Launches:
             arrays = [self._memory["volume"], self._spans, self._memory["filtered"], self._matrices, self._peaks]
             block, side, shared_bytes = tile.BLOCK, SIDE, patch.shared_bytes(len(views))
         elif self._texture:
-            kernel, block, side = general.backproject_texture, general.TEXTURE_BLOCK, general.TEXTURE_BLOCK[0]
+            kernel, block, side = general.column_kernel(True), general.TEXTURE_BLOCK, general.TEXTURE_BLOCK[0]
             arrays[2] = self._texture.filled(filtered, self._stream)
+        elif layout.kernel == "column":
+            kernel, block, side = general.column_kernel(False), general.COLUMN_BLOCK, general.COLUMN_BLOCK[0]
+            arrays[2] = self._memory["filtered"]
         layers = range(slices.start // layout.run, math.ceil(slices.stop / layout.run))
         at_once = max(layout.launch_updates // (nx * ny * layout.run * len(views)), 1)
         for layer in layers[::at_once]:

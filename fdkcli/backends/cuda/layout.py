@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from fdkcli.backends.base import Room
 from fdkcli.backends.cuda.footprint import Tile
-from fdkcli.backends.cuda.general import PLAIN_BLOCK, TEXTURE_RUN
+from fdkcli.backends.cuda.general import COLUMN_RUN, PLAIN_BLOCK
 from fdkcli.backends.cuda.ramp import GROUP
 from fdkcli.problem import Problem
 
@@ -21,7 +21,7 @@ class Layout:
     @property
     def run(self) -> int:
         """Slices in a block."""
-        return self.tile.run if self.tile else TEXTURE_RUN if self.kernel == "texture" else PLAIN_BLOCK[2]
+        return self.tile.run if self.tile else PLAIN_BLOCK[2] if self.kernel == "plain" else COLUMN_RUN
 
     @property
     def border(self) -> tuple[int, int]:
@@ -57,6 +57,7 @@ class Layout:
             "one": image,
             "other": image,
             "edges": rows * EDGE_FLOATS,
+            "rays": self.part(room) * self.problem.line_length,
             "lines": rows * self.problem.line_length,
             "filtered": room.batch * math.prod(self.padded_shape(room.rows)),
         }

@@ -12,8 +12,8 @@ from fdkcli.arrays import Array, Floats
 from fdkcli.backends.butterflies import merge, scale_pair, split
 from fdkcli.backends.cuda.instructions import bits_of, from_bits, pack_halves
 from fdkcli.backends.cuda.runtime import cuda, device_function, kernel
-from fdkcli.backends.cuda.weigh import ROWS_A_THREAD
-from fdkcli.backends.pixels import HALF, ONE, ZERO
+from fdkcli.backends.cuda.weigh import ROWS_A_THREAD, fill_line
+from fdkcli.backends.pixels import HALF, ONE, ZERO, Band
 
 LONGEST_SHARED = 4096  # points: 32 KiB, which every card has
 GROUP = 4  # views that share a float16 scale
@@ -64,19 +64,34 @@ def ramp_kernel(length: int) -> Any:
 
     @kernel(length)
     def ramp(
-        lines: Floats, spectrum: Floats, twiddles: Floats, start: int, stop: int, first: int, peaks: Array
+        images: Floats,
+        edges: Floats,
+        rays: Floats,
+        by_column: Floats,
+        band: Band,
+        spectrum: Floats,
+        twiddles: Floats,
+        lines: Floats,
+        start: int,
+        stop: int,
+        first: int,
+        peaks: Array,
     ) -> None:
-        """Filters in place, from place `start` to `stop`. `peaks` gets the bits of each group's largest value."""
-        real, imaginary = lines[cuda.blockIdx.y, 2 * cuda.blockIdx.x], lines[cuda.blockIdx.y, 2 * cuda.blockIdx.x + 1]
+        """Into `lines`, from place `start` to `stop`. `peaks` gets the bits of each group's largest value."""
+        view, r = uint32(cuda.blockIdx.y), uint32(2 * cuda.blockIdx.x)
+        real, imaginary, image = lines[view, r], lines[view, uint32(r + 1)], images[view]
         near_real = cuda.shared.array(shared_length, float32)
         near_imaginary = cuda.shared.array(shared_length, float32)
+        upper, lower, ray, slopes = edges[view, r], edges[view, uint32(r + 1)], rays[view], by_column[0]
         if fits:
-            for turn in range(length // threads):
-                i = uint32(cuda.threadIdx.x + turn * threads)
-                near_real[i], near_imaginary[i] = real[i], imaginary[i]
+            fill_line(near_real, image, upper, ray, slopes, r, band, threads, length // threads)
+            fill_line(near_imaginary, image, lower, ray, slopes, r + 1, band, threads, length // threads)
             cuda.syncthreads()
             _convolve(near_real, near_imaginary, spectrum, twiddles, bits, threads)
         else:
+            fill_line(real, image, upper, ray, slopes, r, band, threads, length // threads)
+            fill_line(imaginary, image, lower, ray, slopes, r + 1, band, threads, length // threads)
+            cuda.syncthreads()
             _convolve(real, imaginary, spectrum, twiddles, bits, threads)
         peak = ZERO
         for place in range(start + cuda.threadIdx.x, stop, threads):

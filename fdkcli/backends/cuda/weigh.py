@@ -106,30 +106,28 @@ def fit_edges(images: Floats, to_real: Floats, first: int, band: Band, edges: Fl
 
 
 @kernel()
-def weigh(
-    images: Floats,
-    edges: Floats,
-    by_view: Floats,
-    by_column: Floats,
-    window: Floats,
-    first: int,
-    band: Band,
-    lines: Floats,
+def weigh_rays(by_view: Floats, by_column: Floats, window: Floats, first: int, rays: Floats) -> None:
+    """rays[view, place]: the part of the weight that all rows share."""
+    place, view = cuda.grid(2)
+    if place < rays.shape[1]:
+        rays[view, place] = pixels.ray_weight(by_view[first + view], by_column, window, place)
+
+
+@device_function
+def fill_line(
+    line: Floats, image: Floats, fit: Floats, rays: Floats, slopes: Floats, r: int, band: Band, threads: int, turns: int
 ) -> None:
-    """Extends the rows that are cut off, and weights each ray."""
-    view, top, place, count = _own_pixels(lines)
-    if count <= 0:
-        return
-    weight, slope = pixels.ray_weight(by_view[uint32(first + view)], by_column, window, place), by_column[0, place]
-    column, last_row = int32(place - band.line_start), int32(images.shape[1] - 1)
-    for k in range(count):
-        r = uint32(top + k)
-        row, fit = int32(band.upright_first + top + k), edges[view, r]
-        if fit[0] <= float32(column) <= fit[3]:
-            p = images[view, uint32(min(max(int32(row - band.image_first), int32(0)), last_row)), uint32(column)]
-        else:
-            side = uint32(0 if float32(column) < fit[0] else 3)
-            p = fit[uint32(side + 1)]
-            if p > ZERO:
-                p = pixels.extension(column, int32(fit[side]), p, fit[uint32(side + 2)], band)
-        lines[view, r, place] = p * (weight * pixels.cosine(slope, row, band)) if p else ZERO
+    """A block extends and weights one row. The ramp does this as it loads, which saves a pass over the memory."""
+    row = int32(band.upright_first + int32(r))
+    values = image[uint32(min(max(int32(row - band.image_first), int32(0)), int32(image.shape[0] - 1)))]
+    start, left, end, right = int32(fit[0]), fit[1], int32(fit[3]), fit[4]
+    for turn in range(turns):
+        place = uint32(cuda.threadIdx.x + turn * threads)
+        column, p = int32(int32(place) - band.line_start), ZERO
+        if start <= column <= end:
+            p = values[uint32(column)]
+        elif column < start and left > ZERO:
+            p = pixels.extension(column, start, left, fit[2], band)
+        elif column > end and right > ZERO:
+            p = pixels.extension(column, end, right, fit[5], band)
+        line[place] = p * (rays[place] * pixels.cosine(slopes[place], row, band))

@@ -1,0 +1,4 @@
+"""The back-projectors that users may ask for. The command line imports this, so it imports nothing."""
+
+GPU_KERNELS = ("plain", "texture", "tile32", "tile16", "column")
+KERNELS = ("auto", *GPU_KERNELS)
