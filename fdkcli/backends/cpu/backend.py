@@ -1,12 +1,10 @@
-"""Runs the CPU's stages over slabs: a view a task to weigh and filter, then a tile a task to back-project."""
+"""Runs the CPU's stages over slabs: all threads weigh and filter a batch of views, then back-project it."""
 
 import math
 import platform
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
-from queue import SimpleQueue
 from typing import ClassVar
 
 import numpy as np
@@ -18,8 +16,8 @@ from fdkcli.backends.cpu import simd
 from fdkcli.backends.cpu.backproject import TABLE_SIZE, backprojector, tasks_for
 from fdkcli.backends.cpu.column import GROUP, NO_WINDOW, Window, window_for
 from fdkcli.backends.cpu.layout import filtered_shape, gather_slices, sums_shape
-from fdkcli.backends.cpu.ramp import POINT, ramp
-from fdkcli.backends.cpu.weigh import attenuate, clean, resample, weigh
+from fdkcli.backends.cpu.prepare import FILTER, WEIGH, Scratch, preparer
+from fdkcli.backends.cpu.ramp import POINT
 from fdkcli.backends.pixels import band_of, tables_of
 from fdkcli.errors import ConfigError
 from fdkcli.filters import twiddles
@@ -66,17 +64,6 @@ class CpuBackend:
         return CpuEngine(problem, room, backprojector(*self._window(problem)), self.threads)
 
 
-@dataclass
-class _Scratch:
-    """One thread's arrays. Each step reads one of the two images and writes the other."""
-
-    tally: Array
-    one: Floats
-    other: Floats
-    lines: Floats
-    work: Floats
-
-
 class CpuEngine:
     def __init__(self, problem: Problem, room: Room, add_tasks: Callable[..., None], threads: int) -> None:
         self.seconds = dict.fromkeys(STAGES, 0.0)
@@ -86,13 +73,9 @@ class CpuEngine:
         self._sums: dict[int, tuple[Floats, int]] = {}
         self._tallies: dict[int, Array] = {}
         self._filtered_memory = _aligned(room.batch * math.prod(filtered_shape(problem, room.rows)))
-        self._scratches = [
-            _Scratch(empty_tally(problem), *map(_aligned, _scratch_sizes(problem, room)))
-            for _ in range(min(threads, room.chunk))
+        self._scratch_memory = [
+            list(map(_aligned, _scratch_sizes(problem, room))) for _ in range(min(threads, room.chunk))
         ]
-        self._free: SimpleQueue[_Scratch] = SimpleQueue()
-        for scratch in self._scratches:
-            self._free.put(scratch)
         self._entries = [_aligned(TABLE_SIZE) for _ in range(threads)]
         self._workers = Workers(threads)
 
@@ -110,19 +93,44 @@ class CpuEngine:
         self._slab, self._slot, self._band = slab, slot, band_of(problem, slab)
         self._filtered = _shaped(self._filtered_memory, self._room.batch, *filtered_shape(problem, len(slab.rows)))
         self._tasks = tasks_for(problem.slice_spans, slices)
-        for scratch in self._scratches:
-            scratch.tally.fill(0)
+        self._scratches = [self._scratch(*memory) for memory in self._scratch_memory]
+
+    def _scratch(self, one: Floats, other: Floats, lines: Floats, work: Floats) -> Scratch:
+        """Each step reads one of two images and writes the other."""
+        problem, slab = self._problem, self._slab
+        return Scratch(
+            measured=_shaped(one, len(slab.stored_rows), problem.stored_columns),
+            binned=_shaped(other, len(slab.binned_rows), self._band.real_columns),
+            upright=_shaped(one, len(slab.rows), problem.detector.columns),
+            lines=_shaped(lines, len(slab.rows), problem.line_length),
+            work=work,
+            tally=empty_tally(problem),
+        )
 
     def add(self, first_view: int, stored: Array) -> None:
         start = time.perf_counter()
-        busy = self._workers.run(
-            lambda k: self._filter(first_view + k, stored[k], self._filtered[k]), range(len(stored))
-        )
+        weighing_share = self._prepare(first_view, stored)
         middle = time.perf_counter()
         self._backproject(self._problem.matrices[first_view : first_view + len(stored)])
+        self.seconds["weighting"] += weighing_share * (middle - start)
+        self.seconds["filtering"] += (1 - weighing_share) * (middle - start)
         self.seconds["back-projection"] += time.perf_counter() - middle
-        for stage, share in zip(STAGES, np.sum(busy, axis=0) / np.sum(busy)):
-            self.seconds[stage] += float(share) * (middle - start)
+
+    def _prepare(self, first_view: int, stored: Array) -> float:
+        """Returns weighting's share of the time, in the first view."""
+        problem, prepare, counter = self._problem, preparer(self._band.resampled), np.ones(1, np.int64)
+        first_place = problem.line_start + problem.filtered_columns.start
+        shared, clock = (first_view, self._tables, self._band, first_place, self._filtered), []
+
+        def work(own: Scratch) -> None:
+            if own is self._scratches[0]:
+                for steps in 0, WEIGH, FILTER:  # the first call compiles
+                    prepare(stored[:1], *shared, own, np.zeros(1, np.int64), steps)
+                    clock.append(time.perf_counter())
+            prepare(stored, *shared, own, counter, WEIGH | FILTER)
+
+        self._workers.run(work, self._scratches)
+        return (clock[1] - clock[0]) / (clock[2] - clock[0])
 
     def _backproject(self, matrices: Floats) -> None:
         slab, (sums, _), counter = self._slab, self._sums[self._slot], np.zeros(1, np.int64)
@@ -132,28 +140,6 @@ class CpuEngine:
             self._workers.run(partial(self._add_tasks, *views, *voxels, self._tasks, counter), self._entries)
         finally:
             counter[0] = len(self._tasks)  # so that an interrupt need not wait for the whole batch
-
-    def _filter(self, view: int, stored: Array, out: Floats) -> tuple[float, float]:
-        problem, tables, slab, band = self._problem, self._tables, self._slab, self._band
-        scratch = self._free.get()
-        try:
-            start = time.perf_counter()
-            measured = _shaped(scratch.one, *stored.shape)
-            attenuate(stored, tables.maps, tables.drift[view], band, measured, scratch.tally)
-            image = _shaped(scratch.other, len(slab.binned_rows), band.real_columns)
-            clean(measured, tables.hardening, band, image, scratch.tally)
-            if band.resampled:
-                binned, image = image, _shaped(scratch.one, len(slab.rows), problem.detector.columns)
-                resample(binned, tables.to_real[view], band, image)
-            lines = _shaped(scratch.lines, len(slab.rows), problem.line_length)
-            weights = tables.by_view[view], tables.by_column, tables.window
-            weigh(image, tables.to_real[view], *weights, band, lines, scratch.tally)
-            middle = time.perf_counter()
-            first_place = problem.line_start + problem.filtered_columns.start
-            ramp(lines, tables.spectrum, tables.twiddles, scratch.work, first_place, out)
-            return middle - start, time.perf_counter() - middle
-        finally:
-            self._free.put(scratch)
 
     def end(self) -> None:
         self._tallies[self._slot] = np.sum([scratch.tally for scratch in self._scratches], axis=0)

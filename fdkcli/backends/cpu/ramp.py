@@ -7,7 +7,7 @@ from fdkcli.arrays import Floats
 from fdkcli.backends.butterflies import Complex, merge, scale_pair, split
 from fdkcli.backends.cpu import simd
 from fdkcli.backends.cpu.layout import LINE, PAD, SPARE_COLUMNS
-from fdkcli.backends.cpu.simd import LANES, helper, item, kernel, load, splat, store, store_transposed
+from fdkcli.backends.cpu.simd import LANES, helper, item, load, splat, step, store, store_transposed
 
 POINT = 2 * LANES  # floats in one point of the transform: the real parts, then the imaginary ones
 _CACHED_POINTS = 2**12 // POINT  # half of the first-level cache
@@ -61,7 +61,7 @@ def _convolve_part(work: Floats, spectrum: Floats, twiddles: Floats, start: int,
         last *= 4
 
 
-@kernel()
+@step
 def ramp(lines: Floats, spectrum: Floats, twiddles: Floats, work: Floats, first_place: int, out: Floats) -> None:
     """lines[row, place] to out[column, row], inside its zeros. `work` holds POINT floats for each place."""
     (rows, length), columns, size = lines.shape, len(out) - SPARE_COLUMNS, out.shape[1]

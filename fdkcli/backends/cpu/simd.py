@@ -31,7 +31,8 @@ _HAS_PICK_TWO = PATH == "avx512"
 # Not "fast": the kernels tell bad pixels by NaN.
 _MATH = {"fastmath": {"contract", "arcp", "nsz"}, "error_model": "numpy"}
 kernel = partial(cached, njit, PATH, nogil=True, **_MATH)
-helper = njit(inline="never", forceinline=True, no_cpython_wrapper=True, _nrt=False, **_MATH)
+step = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_MATH)  # of a kernel, and too large to inline
+helper = njit(inline="never", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, **_MATH)
 
 Vector = Any  # for annotations; exists only in compiled code
 _I32 = ir.IntType(32)

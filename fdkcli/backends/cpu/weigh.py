@@ -6,7 +6,7 @@ from numpy import float32
 from fdkcli.arrays import Array, Floats
 from fdkcli.backends import pixels
 from fdkcli.backends.base import CUT_OFF, FLOORED, NON_FINITE, SPOTS
-from fdkcli.backends.cpu.simd import helper, kernel
+from fdkcli.backends.cpu.simd import helper, step
 from fdkcli.backends.pixels import DARK, FLAT, FLAT_CHANGE, INFINITY, ONE, TWO, ZERO, Band, is_finite
 
 _ROOT_HALF_BITS = int(float32(0.5**0.5).view(np.int32))
@@ -24,7 +24,7 @@ def _log(x: float32) -> float32:
     return TWO * s * series + float32(np.int32(exponent)) * _LOG_TWO if (x > ZERO) & (x < INFINITY) else _NAN
 
 
-@kernel()
+@step
 def attenuate(stored: Array, maps: Floats, drift: Floats, band: Band, out: Floats, tally: Array) -> None:
     blend, shift = drift[0], drift[1]
     for r in range(stored.shape[0]):
@@ -42,7 +42,7 @@ def attenuate(stored: Array, maps: Floats, drift: Floats, band: Band, out: Float
         tally[NON_FINITE, row] += non_finite
 
 
-@kernel()
+@step
 def clean(image: Floats, hardening: Floats, band: Band, out: Floats, tally: Array) -> None:
     """Crops, repairs, corrects beam hardening and bins."""
     binning, width = band.binning, out.shape[1] * band.binning
@@ -80,7 +80,7 @@ def clean(image: Floats, hardening: Floats, band: Band, out: Floats, tally: Arra
                 into[c] = value * share
 
 
-@kernel()
+@step
 def resample(image: Floats, to_real: Floats, band: Band, out: Floats) -> None:
     across, down = np.empty(out.shape[1], float32), np.empty(out.shape[1], float32)
     for r in range(out.shape[0]):
@@ -90,7 +90,7 @@ def resample(image: Floats, to_real: Floats, band: Band, out: Floats) -> None:
             out[r, c] = pixels.bilinear(image, band.binned_first, across[c], down[c])
 
 
-@kernel()
+@step
 def weigh(
     image: Floats,
     to_real: Floats,
