@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from fdkcli import limits
 from fdkcli.errors import DataError
 from fdkcli.geometry.orbit import Orbit
-from fdkcli.readers.table import read_angles, read_vectors
+from fdkcli.readers.table import doubts_about_angles, read_angles, read_vectors
 
 ORBIT = Orbit(source_to_axis_mm=100, source_to_detector_mm=1300, pixel_size_mm=(0.2, 0.25), roll_deg=1)
 VECTORS = ORBIT.views(np.arange(5) * 72, 6, 8).vectors().round(6)
@@ -84,6 +84,24 @@ def test_a_lone_comma_is_read_in_the_one_way_that_fits(saved, text, angles):
 def test_what_is_ambiguous_or_wrong_is_named(saved, text, message):
     with pytest.raises(DataError, match=message):
         read_angles(saved(text))
+
+
+@pytest.mark.parametrize(
+    ("text", "doubted"),
+    [
+        ("view,angle\n0,\n1,\n2,\n", True),
+        ('"1";""\r\n"2";""\r\n"3";""\r\n', True),
+        ("0\t\n1\t\n2\t", True),
+        ("0\n1\n2\n", False),
+        ("0,\n1,\n2\n", False),
+        ("0,\n2,\n4,\n", False),
+        ("0,0.0\n1,1.0\n2,2.0\n", False),
+    ],
+    ids=range(7),
+)
+def test_view_numbers_beside_an_empty_column_are_doubted(saved, text, doubted):
+    path = saved(text)
+    assert bool(doubts_about_angles(path, read_angles(path))) == doubted
 
 
 def test_other_encodings(saved):

@@ -9,7 +9,7 @@ from fdkcli.align.direction import SIGNS, Verdict, judge_direction
 from fdkcli.align.fit import OFFSET, ROLL, Fit, refine
 from fdkcli.align.pairs import Circle
 from fdkcli.align.search import search
-from fdkcli.align.strips import MOST_COLUMNS, MOST_STRIPS, Strips, read_strips, usable
+from fdkcli.align.strips import MOST_COLUMNS, MOST_STRIPS, Strips, read_strips
 from fdkcli.config.schema import Angles
 from fdkcli.corrections.calibration import Calibration
 from fdkcli.geometry.orbit import Orbit
@@ -48,7 +48,7 @@ class Measurement:
 
 def has_height(scan: Scan) -> bool:
     """Whether there are rows enough to show a roll."""
-    return len(usable(scan.config.input.crop_rows, scan.frames.rows)) >= FEWEST_STRIPS
+    return len(scan.cropped()[0]) >= FEWEST_STRIPS
 
 
 def direction_to_use(angles: Angles, verdict: Verdict) -> str:
@@ -60,8 +60,7 @@ def direction_to_use(angles: Angles, verdict: Verdict) -> str:
 def measure(scan: Scan, calibration: Calibration, threads: int, memory: int) -> Measurement:
     """Estimates what is "auto", and holds the rest. The direction is judged even where it is given."""
     geometry, orbit = scan.config.geometry, scan.config.geometry.orbit()
-    rows = usable(scan.config.input.crop_rows, scan.frames.rows)
-    columns = usable(scan.config.input.crop_columns, scan.frames.columns)
+    rows, columns = scan.cropped()
     if not rows or len(columns) < _FEWEST_COLUMNS:
         return Measurement(obstacle=f"the image in use is only {len(columns)} x {len(rows)} pixels")
     fan = 2 * np.arctan(len(columns) * orbit.pixel_size_mm[0] / 2 / orbit.source_to_detector_mm)

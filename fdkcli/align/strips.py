@@ -37,10 +37,6 @@ class Strips:
         )
 
 
-def usable(span: list[int] | None, count: int) -> range:
-    return range(count) if span is None else range(count)[span[0] : span[1] + 1]
-
-
 def read_strips(
     scan: Scan, calibration: Calibration, views: Array, rows: range, columns: range, threads: int, memory: int
 ) -> Strips:

@@ -104,10 +104,8 @@ def _without_bad_pixels(scan: Scan, sample: Sample, calibration: Calibration, ta
     calibration = _marking(calibration, bad)
     if calibration.bad_pixels == bad.size:
         raise DataError(f"{scan.config.input.projections} has no usable pixel. Check the files and input.values.")
-    keys = scan.config.input
-    used = bad[
-        tuple(slice(span[0], span[1] + 1) if span else slice(None) for span in (keys.crop_rows, keys.crop_columns))
-    ]
+    rows, columns = scan.cropped()
+    used = bad[rows.start : rows.stop, columns.start : columns.stop]
     if used.size and not scan.bad_pixels and (share := np.count_nonzero(used) / used.size) > 0.05:
         warning = (
             f"{share:.0%} of the pixels are dead or unlit, and wide gaps cannot be repaired. Check the flats and "

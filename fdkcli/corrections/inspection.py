@@ -63,9 +63,8 @@ def inspect_scan(scan: Scan, calibration: Calibration, threads: int) -> list[str
         sound = np.flatnonzero(~(blank | saturated))
         jumped, repeated = np.zeros_like(blank), np.zeros_like(blank)
         jumped[sound] = _jumps(mean[sound])
-        if usual(at_ceiling) < 0.02 and len(np.unique(checksum)) > 0.9 * len(
-            frames
-        ):  # exact views of a round object are all alike
+        # Exact views of a round object are all alike.
+        if usual(at_ceiling) < 0.02 and len(np.unique(checksum)) > 0.9 * len(frames):
             repeated[sound[1:]] = (np.diff(checksum[sound]) == 0) & (np.diff(scan.angles_deg()[sound]) != 0)
         findings = [
             _about_views(scan, blank, "blank (no beam, or no object)"),
@@ -80,12 +79,8 @@ def inspect_scan(scan: Scan, calibration: Calibration, threads: int) -> list[str
 
 def cut_off_sides(scan: Scan, calibration: Calibration) -> tuple[bool, bool]:
     """Whether the object passes the left, and the right, edge of the cropped image in a sample of the views."""
-    frames, keys = scan.frames, scan.config.input
-    top, bottom = keys.crop_rows or (0, frames.rows - 1)
-    left, right = keys.crop_columns or (0, frames.columns - 1)
-    rows = range(top, min(bottom + 1, frames.rows))
-    edges = [left, min(right, frames.columns - 1)]
-    shares = []
+    frames, (rows, columns) = scan.frames, scan.cropped()
+    edges, shares = [columns[0], columns[-1]], []
     for view in sampled_views(frames):
         p = calibration.attenuation(frames.read(view, rows), view, rows)[:, edges]
         shares.append((p > 1.5 * calibration.air_threshold).mean(axis=0))

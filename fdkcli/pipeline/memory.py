@@ -18,8 +18,11 @@ class ArraySink:
     volume: Floats
     tallies: dict[range, Array] = field(default_factory=dict)
 
+    def home_of(self, slices: range) -> Floats:
+        return self.volume[slices.start : slices.stop]
+
     def write(self, first_slice: int, block: Floats) -> None:
-        self.volume[first_slice : first_slice + len(block)] = block
+        self.volume[first_slice : first_slice + len(block)] = block  # NumPy skips a copy onto itself
 
     def commit(self, slab: Slab, tally: Array) -> None:
         self.tallies[slab.slices] = tally

@@ -23,6 +23,9 @@ class FolderSink:
     slices: range  # that this sink is to get
     _blocks: dict[int, dict[str, Any]] = field(default_factory=dict)
 
+    def home_of(self, slices: range) -> None:
+        return None
+
     def write(self, first_slice: int, block: Floats) -> None:
         if not self.claim.exists():  # a cluster's worker can outlive the command that started it
             raise ResourceError(f"{self.partial.parent} was removed, or taken by another run. Start again.")

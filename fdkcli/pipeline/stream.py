@@ -30,6 +30,9 @@ _TASK_BYTES = 2**19  # a thread reads at least this much at a go
 
 
 class Sink(Protocol):
+    def home_of(self, slices: range) -> Floats | None:
+        """Where these slices end up, if that is in memory. Fetching them there saves a copy."""
+
     def write(self, first_slice: int, block: Floats) -> None:
         """Called from many threads. The block is reused afterwards."""
 
@@ -152,16 +155,23 @@ class _Flow:
         tally.append(self._engine.tally(slot))
 
     def _write(self, slab: Slab, slot: int, start: int) -> None:
+        slices = range(start, min(start + self._plan.block, slab.slices.stop))
+        with self._block_for(slices) as block:
+            self._engine.fetch(slot, start, block)
+            with self._timed("writing"):
+                self._sink.write(start, block)
+
+    @contextmanager
+    def _block_for(self, slices: range) -> Iterator[Floats]:
+        # A device copies quickly only to the engine's own buffers.
+        if not self._plan.device_bytes and (home := self._sink.home_of(slices)) is not None:
+            yield home
+            return
         shape = self._plan.block, *self._job.grid.shape[1:]
         with self._lock:  # at most one for each writer is ever made
             spare = None if self._blocks.empty() else self._blocks.get()
-        buffer = (
-            self._engine.host_buffer(4 * math.prod(shape)).view(np.float32).reshape(shape) if spare is None else spare
-        )
-        block = buffer[: slab.slices.stop - start]
-        self._engine.fetch(slot, start, block)
-        with self._timed("writing"):
-            self._sink.write(start, block)
+        buffer = self._engine.host_buffer(4 * math.prod(shape)) if spare is None else spare
+        yield buffer.view(np.float32).reshape(shape)[: len(slices)]
         self._blocks.put(buffer)
 
     def _commit(self, writes: list[Future[Any]], slab: Slab, tally: list[Array]) -> None:

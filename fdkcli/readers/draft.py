@@ -8,6 +8,8 @@ from typing import Any
 from fdkcli.config.template import Setting, render
 from fdkcli.errors import DataError
 
+RIG_KEYS = ("geometry.source_to_axis_mm", "geometry.source_to_detector_mm", "geometry.pixel_size_mm")
+
 
 @dataclass
 class Draft:
@@ -20,6 +22,13 @@ class Draft:
 
     def get(self, key: str) -> Any:
         return self.settings[key].value if key in self.settings else None
+
+    def align_the_rest(self) -> None:
+        """Sets "auto" wherever the projections can tell what is still unknown."""
+        for key in "geometry.axis_offset_px", "geometry.roll_deg", "angles.direction":
+            if self.get(key) is None:
+                hint = self.settings[key].note if key in self.settings else ""
+                self.set(key, "auto", f"Found from the projections. {hint}".strip())
 
     def tables(self) -> dict[str, dict[str, Any]]:
         tables: dict[str, dict[str, Any]] = {}

@@ -5,13 +5,11 @@ from pathlib import Path
 
 from fdkcli.config.load import validate
 from fdkcli.errors import ConfigError, DataError
-from fdkcli.readers.draft import Draft
+from fdkcli.readers.draft import RIG_KEYS, Draft
 from fdkcli.readers.patterns import is_other_image, is_tiff, list_folder
 from fdkcli.readers.plain_folder import draft_plain
 from fdkcli.readers.scanners import Record, makers
 from fdkcli.readers.survey import Images, survey
-
-_RIG = ("geometry.source_to_axis_mm", "geometry.source_to_detector_mm", "geometry.pixel_size_mm")
 
 
 def draft_config(scan: Path) -> Draft:
@@ -51,7 +49,7 @@ def _choose(records: list[Record]) -> Record:
 
 def _same_scan(first: Record, other: Record) -> bool:
     def numbers(record: Record) -> list[float]:
-        sod, sdd, pixel = (record.get(key) or 0 for key in _RIG)
+        sod, sdd, pixel = (record.get(key) or 0 for key in RIG_KEYS)
         return [sod, sdd, pixel[0] if isinstance(pixel, list) else pixel, record.views, record.get("angles.step_deg")]
 
     alike = all(math.isclose(a, b, rel_tol=1e-5) for a, b in zip(numbers(first), numbers(other)))
@@ -67,10 +65,7 @@ def _complete(record: Record) -> Draft:
         views, note = views - 1, f"{note} The last image repeats the first, and is left out."
     record.set("input.count", views, note)
     record.set("input.projections", record.pattern, record.pattern_note)
-    for key in "geometry.axis_offset_px", "geometry.roll_deg", "angles.direction":
-        if record.get(key) is None:
-            hint = record.settings[key].note if key in record.settings else ""
-            record.set(key, "auto", f"Found from the projections. {hint}")
+    record.align_the_rest()
     _check_images(record, record.images or _renamed_images(record))
     if record.get("geometry.pixel_size_mm") is not None:
         try:
@@ -120,7 +115,7 @@ def _check_images(record: Record, images: Images | None) -> None:
 
 
 def _check_voxel(record: Record) -> None:
-    sod, sdd, pixel = map(record.get, _RIG)
+    sod, sdd, pixel = map(record.get, RIG_KEYS)
     voxel = (pixel[0] if isinstance(pixel, list) else pixel) * sod / sdd
     if record.voxel_mm and not math.isclose(voxel, record.voxel_mm, rel_tol=2e-3):
         record.warnings.append(

@@ -10,7 +10,7 @@ from fdkcli.readers.frames import Frames
 from fdkcli.readers.patterns import find_files, is_tiff, matches
 from fdkcli.readers.scan import Scan, chosen_views
 from fdkcli.readers.series import Series, find_series, group_by_name
-from fdkcli.readers.table import read_angles, read_vectors
+from fdkcli.readers.table import doubts_about_angles, read_angles, read_vectors
 from fdkcli.readers.tiff import TiffFiles
 
 
@@ -33,6 +33,8 @@ def open_scan(config: Config) -> Scan:
     if gap:
         warnings.append(f"In input.projections, {gap}. The lines of {table_file} go to the files that are there.")
     table = _table(config, Path(table_file), count, len(images), gap) if table_file else None
+    if table is not None and config.angles.file:
+        warnings += doubts_about_angles(Path(config.angles.file), table)
 
     frames = Frames(images.stack(chosen.tolist()), chosen, keys.rotate_deg, keys.flip)
     if keys.values is None and frames.stack.dtype.kind == "f":

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from fdkcli.errors import DataError
-from fdkcli.readers.draft import Draft
+from fdkcli.readers.draft import RIG_KEYS, Draft
 from fdkcli.readers.patterns import is_tiff, list_folder, matches
-from fdkcli.readers.series import DARK_WORDS, FLAT_WORDS, OTHER_WORDS, group_by_name, has_word, pattern_of
+from fdkcli.readers.series import DARK_WORDS, FLAT_WORDS, NOT_VIEWS, group_by_name, has_word, pattern_of
 from fdkcli.readers.survey import Images, survey
 
 
@@ -32,8 +32,7 @@ def draft_plain(scan: Path) -> Draft:
             draft.set(key, None, f"Perhaps {', '.join(pattern_of(group) for group in group_by_name(paths))}.")
             draft.warnings.append(f"{paths[0]} may belong in {key}. Set that key if so.")
 
-    blanks = ["geometry.source_to_axis_mm", "geometry.source_to_detector_mm", "geometry.pixel_size_mm"]
-    for key in ["input.values"] * images.floats + blanks:
+    for key in ["input.values"] * images.floats + [*RIG_KEYS]:
         draft.set(key, None, "Fill this in.")
     draft.set(
         "angles.step_deg",
@@ -43,18 +42,16 @@ def draft_plain(scan: Path) -> Draft:
     )
     draft.warnings.append(
         "There is no scanner's file, so this config is a template. Fill in "
-        f"{'input.values, ' * images.floats}{', '.join(blanks)} and angles.step_deg."
+        f"{'input.values, ' * images.floats}{', '.join(RIG_KEYS)} and angles.step_deg."
     )
-    for key in "geometry.axis_offset_px", "geometry.roll_deg", "angles.direction":
-        draft.set(key, "auto", "Found from the projections.")
+    draft.align_the_rest()
     return draft
 
 
 def _projections(scan: Path, subfolders: list[Path]) -> Images:
     """The series in the folder itself, or else in the one subfolder that is not named for something else."""
-    words = f"{FLAT_WORDS}|{DARK_WORDS}|{OTHER_WORDS}"
-    own = [path for path in matches(scan) if is_tiff(path) and not has_word(path, words)]
-    below = [folder for folder in subfolders if not has_word(folder, words) and any(map(is_tiff, matches(folder)))]
+    own = [path for path in matches(scan) if is_tiff(path) and not has_word(path, NOT_VIEWS)]
+    below = [folder for folder in subfolders if not has_word(folder, NOT_VIEWS) and any(map(is_tiff, matches(folder)))]
     found = []
     for places in [own, below, [scan]] if scan.is_dir() and len(own) < 2 else [[scan]]:
         if found := [images for images in map(survey, places) if images and images.count > 1]:

@@ -32,6 +32,15 @@ class Scan:
         """The same files under other settings."""
         return replace(self, config=self.config.changed(**sections))
 
+    def cropped(self) -> tuple[range, range]:
+        """The rows and columns in use. A crop past the image is cut short here, and refused when the job is made."""
+        keys = self.config.input
+        rows, columns = (
+            range(count)[span[0] : span[1] + 1] if span else range(count)
+            for span, count in ((keys.crop_rows, self.frames.rows), (keys.crop_columns, self.frames.columns))
+        )
+        return rows, columns
+
     def angles_deg(self) -> Floats:
         """The object's counter-clockwise turn in each view. A direction that is still "auto" counts as "ccw"."""
         angles = self.config.angles

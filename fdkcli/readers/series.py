@@ -15,7 +15,7 @@ from fdkcli.readers.patterns import is_other_image, is_tiff
 _NUMBER = re.compile(r"([-+]{0,2})([0-9]+)(?:[.,p]([0-9]+))?")
 FLAT_WORDS = "flat|flats|flatfield|ff|bright|white|gain|io|ob|openbeam|air|ref"
 DARK_WORDS = "dark|darks|darkfield|df|di|black|offset"
-OTHER_WORDS = "thumb|thumbs|thumbnail|preview|rec|recon|slice|mask|slices|arc"
+NOT_VIEWS = f"{FLAT_WORDS}|{DARK_WORDS}|thumb|thumbs|thumbnail|preview|rec|recon|slice|mask|slices|arc"
 
 
 @dataclass(frozen=True)
@@ -111,8 +111,7 @@ def _main_group(groups: list[list[Path]]) -> list[Path]:
     sized = [(group, sum(path.stat().st_size for path in group if path.exists())) for group in groups]
     most_bytes, most_files = max(size for _, size in sized), max(*map(len, groups), 10)
     rivals = [(group, size) for group, size in sized if 10 * size >= most_bytes or 10 * len(group) > most_files]
-    words = f"{FLAT_WORDS}|{DARK_WORDS}|{OTHER_WORDS}"
-    plain = [(group, size) for group, size in rivals if not has_word(group[0], words)]
+    plain = [(group, size) for group, size in rivals if not has_word(group[0], NOT_VIEWS)]
     plain = [(group, size) for group, size in plain if not is_other_image(group[0])] or plain
     if len(plain) == 1:
         # A scan of dark chocolate must not lose to a few other files.

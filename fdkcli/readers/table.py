@@ -30,6 +30,18 @@ def read_angles(path: Path) -> Floats:
     return angles
 
 
+def doubts_about_angles(path: Path, angles: Floats) -> list[str]:
+    """A sheet saved before its angles were filled in holds only the views' numbers, which pass for steps of 1°."""
+    if angles[0] not in (0, 1) or (np.diff(angles) != 1).any():
+        return []
+    if sum(bool(re.fullmatch(r'\W*\d+"? *[,;\t][\s,;"]*', line)) for line in read_lines(path)) < len(angles):
+        return []
+    return [
+        f"{path} counts from {angles[0]:g} to {angles[-1]:g}, and the column after that is empty. These numbers are "
+        "taken as degrees. If they number the views, fill in the angles; if not, remove the empty column."
+    ]
+
+
 def read_vectors(path: Path) -> Floats:
     """[view, 12]."""
     vectors = _read(path, 12, "12 numbers")

@@ -15,7 +15,7 @@ from fdkcli.backends.base import STAGES, Room, empty_tally
 from fdkcli.backends.cpu import simd
 from fdkcli.backends.cpu.backproject import TABLE_SIZE, backprojector, tasks_for
 from fdkcli.backends.cpu.column import GROUP, NO_WINDOW, Window, window_for
-from fdkcli.backends.cpu.layout import filtered_shape, gather_slices, sums_shape
+from fdkcli.backends.cpu.layout import LINE, filtered_shape, gather_slices, sums_shape
 from fdkcli.backends.cpu.prepare import FILTER, WEIGH, Scratch, preparer
 from fdkcli.backends.cpu.ramp import POINT
 from fdkcli.backends.pixels import band_of, tables_of
@@ -48,7 +48,8 @@ class CpuBackend:
         # Offsets within a group of views are 32 bits wide.
         most = 2**30 // math.prod(filtered_shape(problem, problem.detector.rows + 3))
         # Each batch is one more pass over the slab's memory, and one more wait for the slowest thread.
-        sizes = [GROUP * max(4, math.ceil(self.threads / 8)), 2 * GROUP, GROUP, 4] if most >= GROUP else [max(most, 1)]
+        groups = max(4 if self.threads <= 8 else 8, math.ceil(self.threads / 8))
+        sizes = [groups * GROUP, 2 * GROUP, GROUP, 4] if most >= GROUP else [max(most, 1)]
         return [(min(size, problem.view_count),) * 2 for size in sizes]
 
     def needs(self, problem: Problem, room: Room) -> tuple[int, int]:
@@ -73,9 +74,9 @@ class CpuEngine:
         self._sums: dict[int, tuple[Floats, int]] = {}
         self._tallies: dict[int, Array] = {}
         self._filtered_memory = _aligned(room.batch * math.prod(filtered_shape(problem, room.rows)))
-        self._scratch_memory = [
-            list(map(_aligned, _scratch_sizes(problem, room))) for _ in range(min(threads, room.chunk))
-        ]
+        # In one piece, which the system can give as huge pages.
+        ends, count = np.cumsum(_scratch_sizes(problem, room)), min(threads, room.chunk)
+        self._scratch_memory = [np.split(own, ends[:-1]) for own in _aligned(count * ends[-1]).reshape(count, -1)]
         self._entries = [_aligned(TABLE_SIZE) for _ in range(threads)]
         self._workers = Workers(threads)
 
@@ -157,13 +158,14 @@ class CpuEngine:
 
 def _scratch_sizes(problem: Problem, room: Room) -> tuple[int, int, int, int]:
     image = max(room.stored_rows * problem.stored_columns, room.rows * problem.detector.columns)
+    image += -image % LINE
     return image, image, room.rows * problem.line_length, POINT * problem.line_length
 
 
 def _aligned(floats: int) -> Floats:
     """Zeros that start on a cache line."""
-    memory = np.zeros(floats + 16, np.float32)
-    return memory[-memory.ctypes.data % 64 // 4 :][:floats]
+    memory = np.zeros(floats + LINE, np.float32)
+    return memory[-memory.ctypes.data // 4 % LINE :][:floats]
 
 
 def _shaped(memory: Floats, *shape: int) -> Floats:

@@ -1,8 +1,8 @@
 """Back-projection on the CPU: the order of the work.
 
-A task is RUN slices of a tile. It takes the views a group at a time, and walks the tile to and fro in lines that
-follow the rays, so that a column finds most of its pixels where the one before left them. Tasks lie on the whole
-volume's lattice, so a voxel is rounded alike in any slab.
+A task is RUN slices of a tile. It takes the views a group at a time, and walks the tile to and fro, so that a column
+finds most of its pixels where the one before left them. Tasks lie on the whole volume's lattice, so a voxel is
+rounded alike in any slab.
 """
 
 from collections.abc import Callable
@@ -79,7 +79,8 @@ def backprojector(vectors: int, shared: int) -> Callable[..., None]:
                 next_corner = corner if then else tasks[min(following, len(tasks) - 1)]
                 find_patches(matrices[then:], next_corner, slab, first_row, filtered.shape, patches)
                 localise(matrices[first:], corner, first_row, filtered.shape, local, starts)
-                along_y = abs(matrices[first + count // 2, 2, 1]) > abs(matrices[first + count // 2, 2, 0])
+                depth = matrices[first + count // 2, 2]
+                along_y = vectors > 2 and abs(depth[1]) > abs(depth[0])  # only coarse voxels gain by following the rays
                 ahead, at, blocks = filtered[then:], 0, range(0)
                 for turn in range(TILE * TILE + 1):
                     x, y = _place(turn, along_y)
