@@ -1,12 +1,16 @@
 """Checks that need a process of their own, since Numba picks its target as it loads. test_targets.py runs them."""
 
 import sys
+from itertools import pairwise
 
 import numpy as np
 import reference
 from volumes import RIG, job_of, volume_of
 
 from fdkcli.backends.choose import open_backend
+from fdkcli.pipeline.memory import ArraySink
+from fdkcli.pipeline.plan import Budget, Planner
+from fdkcli.pipeline.stream import stream
 
 VOXEL = RIG["source_to_axis_mm"] / RIG["source_to_detector_mm"]
 
@@ -27,12 +31,30 @@ def plain_job(images, angles, **volume):
     return job_of(images, geometry, angles, volume=volume, corrections={"truncation": False, "bad_pixels": False})
 
 
+def in_odd_slabs(job):
+    planner, sink = Planner(job, open_backend("cpu", 2)), ArraySink(np.empty(job.grid.shape, np.float32))
+    cuts = sorted({0, *(cut for cut in (1, 7, 24, 49, 80, 83) if cut < len(sink.volume)), len(sink.volume)})
+    stream(planner, planner.plan(Budget(), [range(*ends) for ends in pairwise(cuts)]), sink)
+    return sink.volume
+
+
 def cpu():
-    angles = np.arange(20) * 18.0 + 7
-    for rows_a_slice in 0.7, 1.2, 1.7, 2.2, 2.7, 3.5, 6:  # one for each window, and one past them
-        size = [21, 19, int(300 / rows_a_slice)]
-        job = plain_job(noise(20, 300, 24), angles, size=size, voxel_size_mm=[VOXEL, VOXEL, VOXEL * rows_a_slice])
-        assert_matches_reference(job, volume_of(job), angles, 2e-4)
+    """Each window at the steepest that it takes, and just past that."""
+    from fdkcli.backends.cpu.column import WINDOWS
+
+    angles, images = np.arange(20) * 18.0 + 7, noise(20, 300, 130)
+
+    def job_with(dz):
+        return plain_job(images, angles, size=[37, 35, int(290 * VOXEL / dz)], voxel_size_mm=[1.3, 1.4, dz])
+
+    rows_a_mm = job_with(1).problem.rows_per_slice
+    steps = np.arange(0.5, 5, 0.001)
+    limits = [steps[window.holds(steps)].max() for window in WINDOWS]
+    for rows_a_slice in *limits, limits[0] + 0.002, limits[-1] + 0.002, 9:
+        job = job_with(float(rows_a_slice / rows_a_mm))
+        volume = volume_of(job)
+        assert_matches_reference(job, volume, angles, 2e-4)
+        assert np.array_equal(in_odd_slabs(job), volume)
         print(open_backend("cpu").kernel(job.problem))
 
 

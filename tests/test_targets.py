@@ -35,7 +35,7 @@ def test_each_cpu_path_matches_the_reference(path):
     if list(CPUS).index(path) < list(CPUS).index(simd.PATH):
         pytest.skip(f"this CPU has no {path}")
     vector = "plain" if path == "portable" else f"vector-{path}"
-    assert run_on_target(CPUS[path], "cpu") == [vector] * 6 + ["plain"]
+    assert run_on_target(CPUS[path], "cpu") == [vector] * 7 + ["plain"] * 2
 
 
 @pytest.mark.parametrize("case", ["plain", "column", "texture", "tile32", "tile16", "crooked", "long-rows"])

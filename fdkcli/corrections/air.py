@@ -1,20 +1,15 @@
 """Tells air from the object: the level of the open beam, and how much an edge may attenuate and still be air."""
 
-import math
-
 import numpy as np
 
-from fdkcli.arrays import Array, Floats
+from fdkcli.arrays import Array, Floats, some_of
 
 EDGE_COLUMNS = 8
 
 
 def quantile(values: Array, share: float) -> float:
     """Of the finite values, or NaN if there are none."""
-    step = values.size // 2**16 + 1  # so many are plenty, if the step reaches every column
-    while math.gcd(step, values.shape[-1]) > 1 and step > 1:
-        step += 1
-    some = values.reshape(-1)[::step]
+    some = some_of(values)
     finite = some[np.isfinite(some)]
     finite.sort()  # with vector instructions, faster than a partition
     return float(finite[round(share * (len(finite) - 1))]) if len(finite) else np.nan

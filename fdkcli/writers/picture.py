@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from fdkcli.arrays import Array
+from fdkcli.arrays import Array, some_of
 from fdkcli.geometry.grid import Grid
 
 _PAPER, _INK = 32, 235
@@ -23,14 +23,7 @@ def _font() -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
 
 def grey_window(images: Iterable[Array]) -> tuple[float, float]:
     """The values to show as black and white. Outliers and masked voxels, which are exactly 0, have no say."""
-    samples = []
-    for image in images:
-        values = image.reshape(-1)
-        step = max(1, values.size // 2**16)
-        while math.gcd(step, image.shape[-1]) > 1:  # or the same few columns would be sampled in every row
-            step += 1
-        samples.append(values[::step])
-    values = np.concatenate(samples)
+    values = np.concatenate([some_of(image) for image in images])
     values = values[np.isfinite(values) & (values != 0)]
     if not values.size:
         return 0.0, 1.0
