@@ -52,11 +52,9 @@ def gpu_kernels(harness: Harness) -> None:
             harness.record(f"GPU back-projection, {work}", seconds["back-projection"], "ASTRA", alone, **figures)
             if kernel == "auto" and title == "1024³":
                 harness.record(f"GPU, host array to host array, {work}", seconds["total"], "ASTRA", whole)
-                shares = {
-                    key: (times["weighting"] + times["filtering"]) / times["back-projection"]
-                    for key, times in (("share", seconds), ("least_share", timing.least_seconds))
-                }
-                harness.record("GPU weighting and filtering", seconds["weighting"] + seconds["filtering"], **shares)
+                before = seconds["weighting"] + seconds["filtering"]
+                share = before / seconds["back-projection"]
+                harness.record("GPU weighting and filtering", before, share=share, filtering=seconds["filtering"])
 
 
 @case

@@ -21,7 +21,6 @@ class Timing:
     kernel: str
     compile_seconds: float  # or to load the compiled code
     seconds: dict[str, float]  # by stage, and "total"
-    least_seconds: dict[str, float]  # of any run. A short GPU stage often waits for the host to launch it
 
     def gups(self, stage: str) -> float:
         """Giga-updates a second: voxels times views."""
@@ -45,8 +44,7 @@ def time_stages(scan: Scan, backend: Backend, volume: Floats, repeats: int = 1) 
         seconds = stream(planner, planner.plan(Budget()), ArraySink(volume))
         runs.append({stage: seconds[stage] for stage in STAGES} | {"total": time.perf_counter() - start})
     median = sorted(runs, key=lambda run: run["total"])[len(runs) // 2]
-    least, kernel = {stage: min(run[stage] for run in runs) for stage in median}, backend.kernel(job.problem)
-    return Timing(job=job, kernel=kernel, compile_seconds=compile_seconds, seconds=median, least_seconds=least)
+    return Timing(job=job, kernel=backend.kernel(job.problem), compile_seconds=compile_seconds, seconds=median)
 
 
 def _warm_up(job: Job, backend: Backend) -> None:

@@ -45,7 +45,7 @@ class _Slot:
     tally: Any
     done: Any
     first_slice: int = 0
-    marks: list[tuple[str, Any]] = field(default_factory=list)  # the stage that ends at each event
+    marks: list[tuple[str, int, Any]] = field(default_factory=list)  # the stage and views that end at each event
 
 
 class CudaEngine:
@@ -98,20 +98,20 @@ class CudaEngine:
 
     def _filter(self, stored: Any, views: range, view_size: int) -> None:
         part = self._layout.part(self._room)
-        self._mark("")
+        self._mark()
         for place in range(0, len(views), part):
             some = views[place : place + part]
             weighed = self._launches.weigh(stored[place * view_size : (place + len(some)) * view_size], some)
-            self._mark("weighting")
+            self._mark("weighting", len(some))
             self._launches.filter(weighed, some, place)
-            self._mark("filtering")
+            self._mark("filtering", len(some))
         self._filtered = views
 
     def _backproject(self) -> None:
         if self._filtered:
-            self._mark("")
+            self._mark()
             self._launches.backproject(self._filtered)
-            self._mark("back-projection")
+            self._mark("back-projection", len(self._filtered))
             self._filtered = None
 
     def end(self) -> None:
@@ -123,9 +123,8 @@ class CudaEngine:
         with self._finished(slot) as finished:
             tally = empty_tally(self._layout.problem)
             memory.download(finished.tally, 0, tally, self._download)
-            for (_, before), (stage, after) in pairwise(finished.marks):
-                if stage:
-                    self.seconds[stage] += max(before.elapsed_time(after), 0) / 1000
+            for stage, seconds in _busy_seconds(finished.marks).items():
+                self.seconds[stage] += seconds
             return tally
 
     def fetch(self, slot: int, first_slice: int, out: Floats) -> None:
@@ -152,7 +151,22 @@ class CudaEngine:
         yield
         self.seconds["transfers"] += time.perf_counter() - start
 
-    def _mark(self, finished_stage: str) -> None:
+    def _mark(self, finished_stage: str = "", views: int = 0) -> None:
         event = cuda.event()
         event.record(self._compute)
-        self._slot.marks.append((finished_stage, event))
+        self._slot.marks.append((finished_stage, views, event))
+
+
+def _busy_seconds(marks: list[tuple[str, int, Any]]) -> dict[str, float]:
+    """Where no back-projection is queued before them, the GPU waits for each short kernel to be launched, and the
+    events count that too. So those stages are given the median of their times a view."""
+    busy = {}
+    for stage in "weighting", "filtering", "back-projection":
+        spans = [
+            (max(before.elapsed_time(after), 0) / 1000, views)
+            for (_, _, before), (name, views, after) in pairwise(marks)
+            if name == stage
+        ]
+        seconds, views = np.transpose(spans)
+        busy[stage] = float(seconds.sum() if stage == "back-projection" else np.median(seconds / views) * views.sum())
+    return busy
