@@ -66,6 +66,8 @@ class CpuBackend:
 
 
 class CpuEngine:
+    """Each kernel is first called with no work, so that one thread compiles them all, which takes least memory."""
+
     def __init__(self, problem: Problem, room: Room, add_tasks: Callable[..., None], threads: int) -> None:
         self.seconds = dict.fromkeys(STAGES, 0.0)
         self._problem, self._room, self._add_tasks = problem, room, add_tasks
@@ -119,30 +121,36 @@ class CpuEngine:
 
     def _prepare(self, first_view: int, stored: Array) -> float:
         """Returns weighting's share of the time, in the first view."""
-        problem, prepare, counter = self._problem, preparer(self._band.resampled), np.ones(1, np.int64)
-        first_place = problem.line_start + problem.filtered_columns.start
-        shared, clock = (first_view, self._tables, self._band, first_place, self._filtered), []
+        first_place = self._problem.line_start + self._problem.filtered_columns.start
+        prepare = partial(
+            preparer(self._band.resampled), first_view, self._tables, self._band, first_place, self._filtered
+        )
+        clock, counter = [], _counter(1)
 
         def work(own: Scratch) -> None:
             if own is self._scratches[0]:
-                for steps in 0, WEIGH, FILTER:  # the first call compiles
-                    prepare(stored[:1], *shared, own, np.zeros(1, np.int64), steps)
+                clock.append(time.perf_counter())
+                for steps in WEIGH, FILTER:
+                    prepare(stored[:1], own, _counter(), steps)
                     clock.append(time.perf_counter())
-            prepare(stored, *shared, own, counter, WEIGH | FILTER)
+            prepare(stored, own, counter, WEIGH | FILTER)
 
+        prepare(stored[:0], self._scratches[0], _counter(), 0)
         self._workers.run(work, self._scratches)
         return (clock[1] - clock[0]) / (clock[2] - clock[0])
 
     def _backproject(self, matrices: Floats) -> None:
-        slab, (sums, _), counter = self._slab, self._sums[self._slot], np.zeros(1, np.int64)
-        views = self._filtered, matrices, slab.rows.start
+        slab, (sums, _), counter = self._slab, self._sums[self._slot], _counter()
         voxels = self._problem.slice_spans, sums, (slab.slices.start, slab.slices.stop)
+        add_tasks = partial(self._add_tasks, self._filtered, matrices, slab.rows.start, *voxels, self._tasks)
+        add_tasks(_counter(len(self._tasks)), self._entries[0])
         try:
-            self._workers.run(partial(self._add_tasks, *views, *voxels, self._tasks, counter), self._entries)
+            self._workers.run(partial(add_tasks, counter), self._entries)
         finally:
             counter[0] = len(self._tasks)  # so that an interrupt need not wait for the whole batch
 
     def end(self) -> None:
+        self.fetch(self._slot, self._slab.slices.start, np.empty((0, 0, 0), np.float32))
         self._tallies[self._slot] = np.sum([scratch.tally for scratch in self._scratches], axis=0)
 
     def tally(self, slot: int) -> Array:
@@ -160,6 +168,11 @@ def _scratch_sizes(problem: Problem, room: Room) -> tuple[int, int, int, int]:
     image = max(room.stored_rows * problem.stored_columns, room.rows * problem.detector.columns)
     image += -image % LINE
     return image, image, room.rows * problem.line_length, POINT * problem.line_length
+
+
+def _counter(start: int = 0) -> Array:
+    """From which threads take the numbers of their views or tasks."""
+    return np.full(1, start, np.int64)
 
 
 def _aligned(floats: int) -> Floats:

@@ -12,7 +12,7 @@ import numpy as np
 
 from fdkcli.arrays import Array, Floats
 from fdkcli.backends.cpu import simd
-from fdkcli.backends.cpu.column import BLOCKS, ENTRY, GROUP, RUN, Window, add_column
+from fdkcli.backends.cpu.column import BLOCKS, ENTRY, GROUP, RUN, Window, add_column, add_column_by_lanes
 from fdkcli.backends.cpu.entries import LOCAL_SIZE, fill_entry, localise
 from fdkcli.backends.cpu.layout import BLOCK, TILE, tile_start
 from fdkcli.backends.cpu.lookahead import find_patches, prefetch_share
@@ -52,6 +52,8 @@ def _own_blocks(spans: Array, x: int, y: int, z: int, slab: range) -> range:
 
 @cache
 def backprojector(vectors: int, shared: int) -> Callable[..., None]:
+    add = add_column if vectors else add_column_by_lanes
+
     @kernel(vectors, shared)
     def add_tasks(
         filtered: Floats,
@@ -81,7 +83,7 @@ def backprojector(vectors: int, shared: int) -> Callable[..., None]:
                 localise(matrices[first:], corner, first_row, filtered.shape, local, starts)
                 depth = matrices[first + count // 2, 2]
                 along_y = vectors > 2 and abs(depth[1]) > abs(depth[0])  # only coarse voxels gain by following the rays
-                ahead, at, blocks = filtered[then:], 0, range(0)
+                ahead, at, blocks = filtered[then:], first_sum, range(0)
                 for turn in range(TILE * TILE + 1):
                     x, y = _place(turn, along_y)
                     next_at, entry = first_sum + (y * TILE + x) * LANES, turn % 2 * ENTRY
@@ -92,7 +94,7 @@ def backprojector(vectors: int, shared: int) -> Callable[..., None]:
                             simd.prefetch(sums, next_at + block * BLOCK, True)
                     prefetch_share(window, ahead, patches, turn)
                     if blocks.stop:
-                        add_column(window, tables, range(ENTRY - entry, ENTRY - entry + count), sums, at, blocks)
+                        add(window, tables, range(ENTRY - entry, ENTRY - entry + count), sums, at, blocks)
                     at, blocks = next_at, next_blocks
             number = following
 

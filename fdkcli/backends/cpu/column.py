@@ -7,7 +7,7 @@ from the matrices. The blend is left + ratio × right, one instruction, and the 
 
 from typing import NamedTuple
 
-from numpy import float32
+from numpy import float32, int64
 
 from fdkcli.arrays import Array, Floats
 from fdkcli.backends.cpu import simd
@@ -73,12 +73,6 @@ def _fetch(window: Window, tables: Tables, entry: int, block: int, second: int) 
     first_row = splat(item(floats, entry + FIRST_ROW + (block + second - onward) * GROUP))
     row, share = simd.split(fma(step, simd.lane_numbers() + splat(float32(onward * LANES)), first_row))
     at = item(integers, entry + OFFSET + (block + second * (1 - window.shared)) * GROUP) + second * second_start(window)
-    if not window.vectors:
-        top, size = splat(item(integers, entry + START)), splat(views.shape[2])
-        index = simd.clamp(row + splat(at - FIRST_LANE), top, top + size)
-        left, right = simd.gather_two(views, index), simd.gather_two(views, index + size)
-        near, far = fma(ratio, right[0], left[0]), fma(ratio, right[1], left[1])
-        return near, far, near, far, row, share
     a, b = _blend(views, at, ratio), _blend(views, at + LANES, ratio)
     a, b = (b, a) if onward else (a, b)
     return a, b, _blend(views, at + 2 * LANES, ratio), _blend(views, at + 3 * LANES, ratio), row, share
@@ -99,15 +93,13 @@ def _pick(window: Window, fetched: Fetched, row: Vector) -> Vector:
 
 @helper
 def _value(window: Window, fetched: Fetched) -> Vector:
-    near, far = fetched[0], fetched[1]
-    if window.vectors:
-        near, far = _pick(window, fetched, fetched[4]), _pick(window, fetched, fetched[4] + splat(1))
+    near, far = _pick(window, fetched, fetched[4]), _pick(window, fetched, fetched[4] + splat(1))
     return fma(fetched[5], far - near, near)
 
 
 @helper
 def _fetch_pair(window: Window, tables: Tables, entry: int, block: int) -> tuple[Fetched, Fetched]:
-    return _fetch(window, tables, entry, block, 0), _fetch(window, tables, entry, block, 1)
+    return _fetch(window, tables, entry, block, int64(0)), _fetch(window, tables, entry, block, int64(1))
 
 
 @helper
@@ -138,11 +130,12 @@ def _add_two(window: Window, tables: Tables, entries: range, sums: Floats, at: i
 @helper
 def _add_four(window: Window, tables: Tables, entries: range, sums: Floats, at: int) -> None:
     """Likewise for two whole pairs, where there are registers enough."""
+    first, third = int64(0), int64(2)  # for each bare literal Numba would compile the helpers again
     upper, lower = (load(sums, at), load(sums, at + BLOCK)), (load(sums, at + 2 * BLOCK), load(sums, at + 3 * BLOCK))
-    p, q = _fetch_pair(window, tables, entries.start, 0), _fetch_pair(window, tables, entries.start, 2)
+    p, q = _fetch_pair(window, tables, entries.start, first), _fetch_pair(window, tables, entries.start, third)
     for entry in range(entries.start + 1, entries.stop):
-        upper, p = _added(window, tables, entry - 1, p, upper), _fetch_pair(window, tables, entry, 0)
-        lower, q = _added(window, tables, entry - 1, q, lower), _fetch_pair(window, tables, entry, 2)
+        upper, p = _added(window, tables, entry - 1, p, upper), _fetch_pair(window, tables, entry, first)
+        lower, q = _added(window, tables, entry - 1, q, lower), _fetch_pair(window, tables, entry, third)
     upper, lower = (
         _added(window, tables, entries.stop - 1, p, upper),
         _added(window, tables, entries.stop - 1, q, lower),
@@ -156,8 +149,26 @@ def _add_four(window: Window, tables: Tables, entries: range, sums: Floats, at: 
 @helper
 def add_column(window: Window, tables: Tables, entries: range, sums: Floats, at: int, blocks: range) -> None:
     """`entries` are the views' places in the column's entry, and `at` is where the run's first sum is or would be."""
-    if BLOCKS == 4 and 0 < window.vectors <= 3 and blocks.stop - blocks.start == 4:
+    if BLOCKS == 4 and window.vectors <= 3 and blocks.stop - blocks.start == 4:
         _add_four(window, tables, entries, sums, at)
     else:
         for block in range(blocks.start & -2, blocks.stop, 2):
             _add_two(window, tables, entries, sums, at, block, blocks)
+
+
+@helper
+def add_column_by_lanes(window: Window, tables: Tables, entries: range, sums: Floats, at: int, blocks: range) -> None:
+    """`add_column` with no window."""
+    views, floats, integers = tables
+    size = splat(views.shape[2])
+    for block in blocks:
+        total = load(sums, at + block * BLOCK)
+        for entry in entries:
+            own, top = entry + block * GROUP, splat(item(integers, entry + START))
+            step, ratio = splat(item(floats, entry + STEP)), splat(item(floats, entry + RATIO))
+            row, share = simd.split(fma(step, simd.lane_numbers(), splat(item(floats, own + FIRST_ROW))))
+            index = simd.clamp(row + splat(item(integers, own + OFFSET) - FIRST_LANE), top, top + size)
+            left, right = simd.gather_two(views, index), simd.gather_two(views, index + size)
+            near, far = fma(ratio, right[0], left[0]), fma(ratio, right[1], left[1])
+            total = fma(splat(item(floats, entry + WEIGHT)), fma(share, far - near, near), total)
+        store(sums, at + block * BLOCK, total)

@@ -29,12 +29,12 @@ class Scratch(NamedTuple):
 def preparer(resampled: bool) -> Callable[..., None]:
     @kernel(resampled)
     def prepare(
-        stored: Array,
         first_view: int,
         tables: Tables,
         band: Band,
         first_place: int,
         filtered: Floats,
+        stored: Array,
         own: Scratch,
         counter: Array,
         steps: int,

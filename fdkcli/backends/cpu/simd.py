@@ -210,18 +210,9 @@ def gather_two(_: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def pick(_: Any, vector: Any, index: Any) -> Any:
-    """Lane i gets vector[index[i] % LANES]."""
-
-    def build(b: Any, value: Any, at: Any) -> Any:
-        if PATH != "portable":
-            name = "llvm.x86.avx512.permvar.sf.512" if PATH == "avx512" else "llvm.x86.avx2.permps"
-            return _call(b, name, _FLOATS_IR, value, at)
-        picked, at = value, b.and_(at, _lanes(*[LANES - 1] * LANES))
-        for lane in map(_I32, range(LANES)):
-            picked = b.insert_element(picked, b.extract_element(value, b.extract_element(at, lane)), lane)
-        return picked
-
-    return _emit(_FLOATS(vector, index), build)
+    """Lane i gets vector[index[i] % LANES]. Not on the portable path."""
+    name = "llvm.x86.avx512.permvar.sf.512" if PATH == "avx512" else "llvm.x86.avx2.permps"
+    return _emit(_FLOATS(vector, index), lambda b, *values: _call(b, name, _FLOATS_IR, *values))
 
 
 @intrinsic
