@@ -41,6 +41,8 @@ def name(simulation: Simulation) -> str:
 
 @case
 def gpu_kernels(harness: Harness) -> None:
+    from kernel_alone import backprojection_seconds
+
     voxel = 409.6 / 1024 / 1.5
     grids = {"1024³": (1024, voxel), "512³": (512, 2 * voxel), "a central 1024³ of half voxels": (1024, voxel / 2)}
     for title, (side, size) in grids.items():
@@ -48,8 +50,10 @@ def gpu_kernels(harness: Harness) -> None:
         for kernel in ("auto", "tile32", "texture", "column", "plain") if title == "1024³" else ("auto",):
             timing, ours = harness.in_memory(GPU_SCAN, "cuda", kernel, size=[side] * 3, voxel_size_mm=size)
             seconds, work = timing.seconds, f"{name(GPU_SCAN)} into {title}, {timing.kernel}"
-            figures = {"rms": check_agreement(ours, theirs), "GUPS": timing.gups("back-projection")}
-            harness.record(f"GPU back-projection, {work}", seconds["back-projection"], "ASTRA", alone, **figures)
+            figures = {"rms": check_agreement(ours, theirs), "in_the_pipeline": seconds["back-projection"]}
+            quiet = backprojection_seconds(timing.job, kernel)
+            figures["GUPS"] = side**3 * GPU_SCAN.views / quiet / 1e9
+            harness.record(f"GPU back-projection, {work}", quiet, "ASTRA", alone, **figures)
             if kernel == "auto" and title == "1024³":
                 harness.record(f"GPU, host array to host array, {work}", seconds["total"], "ASTRA", whole)
                 before = seconds["weighting"] + seconds["filtering"]
