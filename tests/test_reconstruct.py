@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import subprocess
+import sys
 import tomllib
 
 import numpy as np
@@ -202,3 +204,12 @@ def test_check_prints_the_plan_and_writes_nothing(config):
     assert "Too few views" in run_fdk("check", config, "--set", "input.every=6").stderr
     cropped = run_fdk("check", config, "--set", "input.crop_columns=[16, 65]", "--strict")
     assert cropped.exit_code == 3 and "cut off" in cropped.stderr
+
+
+def test_a_second_run_compiles_nothing(tmp_path, device, monkeypatch):
+    config, _, _ = small_scan(tmp_path)
+    monkeypatch.setenv("NUMBA_DEBUG_CACHE", "1")
+    for _ in range(2):
+        words = sys.executable, "-m", "fdkcli", "reconstruct", config, "--device", device, "--overwrite"
+        printed = subprocess.run(words, capture_output=True, text=True, check=True).stdout
+    assert "data loaded" in printed and "data saved" not in printed

@@ -14,6 +14,8 @@ def cached(jit: Callable[..., Any], *variant: object, **options: Any) -> Callabl
     """
 
     def decorate(function: Callable[..., Any]) -> Any:
+        if any(callable(cell.cell_contents) for cell in function.__closure__ or ()):
+            raise TypeError(f"{function.__name__} closes over a function, so Numba would never find it in the cache")
         digest = _sources_digest(Path(function.__code__.co_filename).parent)
         function.__qualname__ = "_".join(map(str, [function.__name__, *variant, digest]))
         try:

@@ -126,6 +126,7 @@ class _Flow:
         """Each chunk in turn. Its buffer is filled again once the next is asked for."""
         plan, frames = self._plan, self._job.frames
         view_bytes = plan.room.stored_rows * frames.columns * frames.dtype.itemsize
+        step = max(math.ceil(_TASK_BYTES / view_bytes), plan.room.chunk // plan.readers)  # few tasks, few hand-overs
         filling: deque[tuple[Array, Array, list[Future[Any]]]] = deque()
         for slab in plan.slabs:
             for first in range(0, len(frames), plan.room.chunk):
@@ -136,7 +137,7 @@ class _Flow:
                     self._await(reads)
                     yield stored
                 shape = min(plan.room.chunk, len(frames) - first), len(slab.stored_rows), frames.columns
-                stored, step = buffer[: math.prod(shape)].reshape(shape), math.ceil(_TASK_BYTES / view_bytes)
+                stored = buffer[: math.prod(shape)].reshape(shape)
                 reads = [
                     readers.submit(self._task, self._read, first + k, slab, stored[k : k + step])
                     for k in range(0, len(stored), step)

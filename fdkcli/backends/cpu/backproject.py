@@ -52,8 +52,6 @@ def _own_blocks(spans: Array, x: int, y: int, z: int, slab: range) -> range:
 
 @cache
 def backprojector(vectors: int, shared: int) -> Callable[..., None]:
-    add = add_column if vectors else add_column_by_lanes
-
     @kernel(vectors, shared)
     def add_tasks(
         filtered: Floats,
@@ -94,7 +92,11 @@ def backprojector(vectors: int, shared: int) -> Callable[..., None]:
                             simd.prefetch(sums, next_at + block * BLOCK, True)
                     prefetch_share(window, ahead, patches, turn)
                     if blocks.stop:
-                        add(window, tables, range(ENTRY - entry, ENTRY - entry + count), sums, at, blocks)
+                        entries = range(ENTRY - entry, ENTRY - entry + count)
+                        if vectors:
+                            add_column(window, tables, entries, sums, at, blocks)
+                        else:
+                            add_column_by_lanes(tables, entries, sums, at, blocks)
                     at, blocks = next_at, next_blocks
             number = following
 

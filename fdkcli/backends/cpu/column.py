@@ -157,7 +157,7 @@ def add_column(window: Window, tables: Tables, entries: range, sums: Floats, at:
 
 
 @helper
-def add_column_by_lanes(window: Window, tables: Tables, entries: range, sums: Floats, at: int, blocks: range) -> None:
+def add_column_by_lanes(tables: Tables, entries: range, sums: Floats, at: int, blocks: range) -> None:
     """`add_column` with no window."""
     views, floats, integers = tables
     size = splat(views.shape[2])

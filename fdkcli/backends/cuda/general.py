@@ -35,11 +35,6 @@ def backproject_voxels(volume: Floats, spans: Array, views: Floats, matrices: Fl
 
 
 @device_function
-def _from_texture(texture: Any, view: int, column: float32, row: float32, at: Launch) -> float32:
-    return sample_texture(texture, int32(view), column + HALF, row + HALF)
-
-
-@device_function
 def _from_memory(views: Floats, view: int, column: float32, row: float32, at: Launch) -> float32:
     left, top = int32(column), int32(row)
     upper = uint32(int32(view * at.rows * at.pitch + left) + top * at.pitch)
@@ -52,7 +47,6 @@ def _from_memory(views: Floats, view: int, column: float32, row: float32, at: La
 @cache
 def column_kernel(textured: bool) -> Any:
     """A thread owns a run of slices in one column. With a texture the hardware interpolates."""
-    sample = _from_texture if textured else _from_memory
 
     @kernel(textured)
     def backproject_columns(volume: Floats, spans: Array, views: Any, matrices: Floats, at: Launch) -> None:
@@ -76,7 +70,11 @@ def column_kernel(textured: bool) -> Any:
             row = (m[4] * x + m[5] * y + m[6] * z + m[7]) * inverse + float32(at.row_shift)
             column, step, weight = min(max(column, ZERO), last_column), m[6] * inverse, inverse * inverse
             for k in range(COLUMN_RUN):
-                sums[k] += weight * sample(views, view, column, min(max(row + float32(k) * step, ZERO), last_row), at)
+                place = min(max(row + float32(k) * step, ZERO), last_row)
+                if textured:
+                    sums[k] += weight * sample_texture(views, int32(view), column + HALF, place + HALF)
+                else:
+                    sums[k] += weight * _from_memory(views, view, column, place, at)
         for k in range(COLUMN_RUN):
             if low <= k < high:
                 volume[z0 + k - at.slab_start, j, i] += sums[k]
