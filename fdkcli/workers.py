@@ -36,8 +36,9 @@ class Workers(ThreadPoolExecutor):
 
         return super().submit(gated)
 
-    def run(self, task: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
-        return list(self.map(task, items))
+    def run(self, task: Callable[[Any], Any], items: Iterable[Any]) -> None:
+        """Waits for all, and raises the first failure."""
+        list(self.map(task, items))
 
     def __exit__(self, *_: object) -> None:
         self.shutdown(cancel_futures=True)
