@@ -15,15 +15,20 @@ import tempfile
 import timeit
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import psutil
 from harness import HERE, Harness, agreeing_slices, check_agreement, check_phantom, run
 
 from fdkcli.backends.base import STAGES
+from fdkcli.backends.choose import open_backend
 from fdkcli.backends.cuda.driver import probe
 from fdkcli.bench.simulation import Simulation
+from fdkcli.bench.stages import time_stages
 from fdkcli.pipeline.report import grid_of
+from fdkcli.workers import core_count
 
 GPU_SCAN, BIG_SCAN = Simulation(1024, 720), Simulation(2048, 1440)
 SPAWN = multiprocessing.get_context("spawn")  # a process that uses CUDA must not fork
@@ -144,9 +149,16 @@ def cpu_roll(harness: Harness) -> None:
 
 @case
 def cpu_cores(harness: Harness) -> None:
+    """Beside what the host allows: cores share caches and a clock, and virtual ones may share a physical core."""
     one, every = (harness.in_memory(Simulation(512, 360), "cpu", threads=count)[0] for count in (1, None))
-    cores = f"{psutil.cpu_count(logical=False)} physical cores, {psutil.cpu_count()} logical"
-    harness.record("CPU in memory, all cores", every.seconds["total"], "one thread", one.seconds["total"], cores=cores)
+    small, count = Simulation(256, 360), core_count()
+    job = partial(one_thread_seconds, small, harness.views(small))
+    alone, crowded = job(), [done.result() for done in [harness.pool.submit(job) for _ in range(count)]]
+    figures = {
+        "cores": f"{psutil.cpu_count(logical=False)} physical cores, {count} logical",
+        "separate_jobs": sum(alone / seconds for seconds in crowded),
+    }
+    harness.record("CPU in memory, all cores", every.seconds["total"], "one thread", one.seconds["total"], **figures)
 
 
 @case
@@ -183,6 +195,12 @@ def start_up(harness: Harness) -> None:
 
 
 AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+sse4.1,+sse4.2,+popcnt"}
+
+
+def one_thread_seconds(simulation: Simulation, views: np.ndarray) -> float:
+    """The median of so many runs that processes which start a little apart still overlap in it."""
+    volume = np.empty((simulation.size,) * 3, np.float32)
+    return time_stages(simulation.scan(views, mask=False), open_backend("cpu", 1), volume, repeats=9).seconds["total"]
 
 
 def compare_roll(harness: Harness, upright: Simulation, device: str) -> None:
