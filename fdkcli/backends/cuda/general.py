@@ -36,6 +36,7 @@ def backproject_voxels(volume: Floats, spans: Array, views: Floats, matrices: Fl
 
 @device_function
 def _from_memory(views: Floats, view: int, column: float32, row: float32, at: Launch) -> float32:
+    """Bilinear interpolation, as the texture unit does it but with float32 weights."""
     left, top = int32(column), int32(row)
     upper = uint32(int32(view * at.rows * at.pitch + left) + top * at.pitch)
     lower, across = uint32(upper + at.pitch), column - float32(left)
