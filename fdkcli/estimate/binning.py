@@ -13,7 +13,7 @@ from fdkcli.preprocess.flat_field import FlatField
 from fdkcli.preprocess.gaps import filled
 from fdkcli.system.tasks import Tasks
 
-BYTES_A_PIXEL = 20  # of a whole view, while it is binned
+BYTES_A_PIXEL = 18  # of a whole view, while it is binned
 
 
 def binned_views(
@@ -27,15 +27,17 @@ def binned_views(
     """[view, row, column] of the views with these numbers. Pairs are rows and columns; the crop is of whole bins."""
     (rows, columns), (down, across) = crop, binning
     binned = np.empty((len(numbers), len(rows) // down, len(columns) // across), np.float32)
+    band = flat_field.part(slice(rows.start, rows.stop))
 
-    def read(place: int) -> None:
-        view = int(numbers[place])
-        p = flat_field.attenuation(views.read(view, rows), view, rows)[:, columns.start : columns.stop]
-        bins = np.minimum(p, flat_field.outliers.starved, out=p).reshape(-1, down, len(columns))
-        summed = filled(bins.sum(axis=1))
-        binned[place] = sum(summed[:, start::across] for start in range(across)) / np.float32(down * across)
+    def read(places: slice) -> None:
+        some = numbers[places]
+        p = band.attenuation(views.read_many(some, rows), some[:, None, None])[..., columns.start : columns.stop]
+        sums = np.minimum(p, flat_field.outliers.starved, out=p).reshape(len(some), -1, down, len(columns)).sum(axis=2)
+        for spoilt in np.flatnonzero(~np.isfinite(sums).all(axis=(1, 2))):
+            sums[spoilt] = filled(sums[spoilt])
+        binned[places] = sum(sums[..., start::across] for start in range(across)) / np.float32(down * across)
 
-    list(tasks.each(read, range(len(numbers)), BYTES_A_PIXEL * views.rows * views.columns))
+    tasks.in_batches(read, len(numbers), len(rows) * views.columns, BYTES_A_PIXEL * views.rows * views.columns)
     return binned
 
 

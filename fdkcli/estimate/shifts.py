@@ -9,6 +9,7 @@ Shifts that a displaced object would give cannot be told from one, and are left 
 across, and the mean down.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -90,7 +91,8 @@ class ShiftSearch:
             self._obstacle = "the views are too small, or the memory is"
         if self._obstacle:
             return
-        tasks = Tasks.for_images(whole.views.rows * whole.views.columns, resources)
+        held = BYTES_A_PIXEL * len(whole.views) * len(rows) * len(columns) // (binning[0] * binning[1])
+        tasks = Tasks.for_images(whole.views.rows * whole.views.columns, resources, wanted=held // 3)
         views = binned_views(
             whole.views, reconstruction.flat_field, np.arange(len(whole.views)), self._crop, binning, tasks
         )
@@ -99,7 +101,7 @@ class ShiftSearch:
         self._matcher, self._reprojected = _Matcher(views, tasks), np.empty_like(views)
         self._scan = scan_of_binned(views, whole.config)
         self._flat_field = measure_flat_field(self._scan, resources)
-        self._resources = resources.for_trials().holding(BYTES_A_PIXEL * views.size)
+        self._resources = resources.for_trials().holding(held)
 
     def under(self, whole: Geometry, rounds: int = MOST_ROUNDS) -> Shifts:
         """On top of any shifts that this geometry of the whole images has."""
@@ -212,7 +214,7 @@ class _Matcher:
 
     def __init__(self, views: Floats, tasks: Tasks) -> None:
         self._views, self._tasks, (count, rows, columns) = views, tasks, views.shape
-        self._has_height, self._task_bytes = rows >= FEWEST_ROWS, 60 * rows * columns
+        self._has_height = rows >= FEWEST_ROWS
         self._inner = np.zeros((rows, columns), np.float32)
         self._inner[slice(EDGE, -EDGE) if self._has_height else slice(None), EDGE:-EDGE] = 1
         # The squares of a chessboard split each view in two, and the halves' disagreement measures the noise.
@@ -222,7 +224,7 @@ class _Matcher:
         level = np.exp(-2 * (np.pi * BLURS[1] * down) ** 2)
         self._passbands = np.array([fine - coarse, fine * (1 - level) * self._has_height], np.float32)
         self._probes = np.zeros((count, 2, rows, columns), np.float32)
-        normal = np.array(list(tasks.each(self._prepare, range(count), self._task_bytes)))
+        normal = self._for_all_views(self._prepare)
         # A view with nothing to show in one direction must not take a huge step in it.
         normal += 1e-3 * np.trace(normal, axis1=1, axis2=2).mean() * np.eye(2) + 1e-20 * np.eye(2)
         self._inverse = np.linalg.inv(normal)
@@ -233,32 +235,43 @@ class _Matcher:
             _shared_rows(shifts[:, DOWN], others.shape[1]) if self._has_height else np.ones((len(others), 1), "f4")
         )
 
-        def pulls(view: int) -> Floats:
-            difference = others[view] - self._views[view]
-            difference -= difference.mean()  # the source's flicker
-            difference *= weights[view, :, None]
-            return np.einsum("krc,wrc->kw", [difference, difference * self._chequer], self._probes[view])
+        def pulls(some: slice) -> Floats:
+            whole = others[some] - self._views[some]
+            whole -= whole.mean(axis=(1, 2), keepdims=True)  # the source's flicker
+            by_row = [_row_products(each[:, None], self._probes[some]) for each in (whole, whole * self._chequer)]
+            return (np.stack(by_row, axis=1) * weights[some, None, None]).sum(axis=-1)
 
-        sums = np.array(list(self._tasks.each(pulls, range(len(others)), self._task_bytes)), float)
+        sums = self._for_all_views(pulls)
         step, disagreement = np.einsum("vij,vkj->kvi", self._inverse, sums)
         return step, _rms(np.diff(disagreement, axis=0)) / np.sqrt(2)
 
     def misfit(self, others: Floats) -> float:
         """The share of the views' detail, by its power, that these images do not match."""
-        some = slice(None, None, -(-len(others) // MISFIT_VIEWS))
-        left, whole = (
-            sum(np.sum(np.square(_filtered(image, self._passbands[RIGHT])) * self._inner) for image in images)
-            for images in (map(np.subtract, others[some], self._views[some]), self._views[some])
-        )
+
+        def powers(view: int) -> Floats:
+            images = np.array([others[view] - self._views[view], self._views[view]])
+            return (np.square(_filtered(images, self._passbands[RIGHT])) * self._inner).sum(axis=(1, 2))
+
+        some = range(0, len(others), -(-len(others) // MISFIT_VIEWS))
+        left, whole = np.sum(list(self._tasks.each(powers, some, 40 * others[0].size)), axis=0)
         return float(left / max(whole, 1e-30))
 
-    def _prepare(self, view: int) -> Floats:
-        image, gradients = self._views[view], np.zeros_like(self._probes[view])
-        gradients[RIGHT] = np.gradient(image, axis=1)
+    def _for_all_views(self, task: Callable[[slice], Floats]) -> Floats:
+        count, pixels = len(self._probes), self._probes[0].size
+        return np.concatenate(self._tasks.in_batches(task, count, pixels, 30 * pixels))
+
+    def _prepare(self, some: slice) -> Floats:
+        images, gradients = self._views[some], np.zeros_like(self._probes[some])
+        gradients[:, RIGHT] = np.gradient(images, axis=2)
         if self._has_height:
-            gradients[DOWN] = np.gradient(image, axis=0)
-        self._probes[view] = _filtered(_filtered(gradients, self._passbands) * self._inner, self._passbands)
-        return np.einsum("irc,jrc->ij", self._probes[view], gradients).astype(float)
+            gradients[:, DOWN] = np.gradient(images, axis=1)
+        self._probes[some] = _filtered(_filtered(gradients, self._passbands) * self._inner, self._passbands)
+        return _row_products(self._probes[some, :, None], gradients[:, None]).sum(axis=-1)
+
+
+def _row_products(ones: Floats, others: Floats) -> Floats:
+    """Of images, summed along each row. Over whole images, NumPy would count too few sums to let other threads run."""
+    return np.vecdot(ones, others).astype(float)
 
 
 def _filtered(images: Floats, gains: Floats) -> Floats:

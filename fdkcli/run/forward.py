@@ -12,7 +12,7 @@ def forward_project(volume: Floats, grid: Grid, geometry: Geometry, out: Floats,
     backend = open_backend(resources)
     from fdkcli.fdk.forward.ray import scene_of
 
-    scene = scene_of(volume, grid, geometry)
+    scene = scene_of(volume, grid, geometry, backend.threads)
     if backend.device == "cpu":
         from fdkcli.fdk.forward import on_cpu
 

@@ -8,7 +8,8 @@ import ctypes
 import sys
 from functools import cache
 
-_M_ARENA_MAX = -8  # from malloc.h
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from malloc.h
+_LARGEST_IN_HEAP = 2**25  # bytes of one array: the most that glibc allows
 
 
 @cache
@@ -21,6 +22,13 @@ def share_one_heap() -> None:
     """Among the threads that start from now on."""
     if library := _glibc():
         library.mallopt(_M_ARENA_MAX, 1)
+
+
+def keep_freed(size: int) -> None:
+    """Until `give_back_freed`. A fresh page from the system takes longer to get than to fill."""
+    if library := _glibc():
+        library.mallopt(_M_MMAP_THRESHOLD, _LARGEST_IN_HEAP)
+        library.mallopt(_M_TRIM_THRESHOLD, size)
 
 
 def give_back_freed() -> None:

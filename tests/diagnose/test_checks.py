@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from fdkcli.diagnose.evidence import Evidence
 from fdkcli.diagnose.evidence.noise import measure_noise
 from fdkcli.diagnose.tallies import tally_findings
 from fdkcli.errors import ConfigError, DataError
@@ -319,3 +320,13 @@ def test_a_scan_that_broke_off_is_named_under_auto():
     sparse = replace(rig(), settings=rig().settings | {"step": 6.0, "views": 60})
     [finding] = warnings(sparse.clean.changed(sparse.clean.images[:45], **AUTO)).values()
     assert "last 15 images are missing" in finding.cure
+
+
+@pytest.mark.parametrize("every_view", [False, True])
+def test_the_sinogram_is_the_same_with_any_threads(every_view):
+    ready = prepare(spoilt(next(iter(FAULTS))).scan(), CPU, checks="none")
+    one, many = (
+        Evidence(ready.scan, ready.flat_field, replace(CPU, threads=threads), ready, every_view).sinogram
+        for threads in (1, 16)
+    )
+    np.testing.assert_equal(vars(one), vars(many))

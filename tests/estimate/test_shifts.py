@@ -31,13 +31,13 @@ def motion(angles, drift=4.0, jitter=1.0):
     return steady + np.random.default_rng(1).normal(0, jitter, (len(angles), 2))
 
 
-def found_in(phantom, shifts, angles=TURN, side=64, device="cpu", offset=0.0):
+def found_in(phantom, shifts, angles=TURN, side=64, device="cpu", offset=0.0, threads=2):
     pixel = 128 / side
     geometry = replace(TRAJECTORY, pixel_size_mm=(pixel, pixel), axis_offset_px=offset).geometry(angles, side, side)
     exact = project(phantom, geometry.shifted(shifts))
     views = -np.log(np.random.default_rng(0).poisson(10_000 * np.exp(-exact)) / 10_000).astype(np.float32)
     reconstruction = reconstruction_of(views, RIG | {"pixel_size_mm": pixel, "axis_offset_px": offset}, angles)
-    return ShiftSearch(reconstruction, Resources(device=device, threads=2)).under(reconstruction.scan.geometry)
+    return ShiftSearch(reconstruction, Resources(device=device, threads=threads)).under(reconstruction.scan.geometry)
 
 
 def errors(found, true, angles=TURN):
@@ -51,6 +51,11 @@ def errors(found, true, angles=TURN):
 def test_drift_and_jitter_are_found(height, device):
     found = found_in(grainy(height), motion(TURN), device=device)
     assert max(errors(found.pixels, motion(TURN))) < 0.15 and found.findings == ()
+
+
+def test_the_number_of_threads_changes_nothing():
+    one, many = (found_in(grainy(22), motion(TURN), threads=threads) for threads in (1, 16))
+    assert np.array_equal(one.pixels, many.pixels) and one.misfit == many.misfit
 
 
 @pytest.mark.parametrize(("angles", "offset"), [(np.arange(100) * 2.1, 0.0), (TURN, 14.0)], ids=["short", "half-fan"])

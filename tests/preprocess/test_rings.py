@@ -15,9 +15,11 @@ from fdkcli.diagnose.evidence import Evidence
 from fdkcli.io.opening import open_scan
 from fdkcli.io.views.container import ArrayContainer, Views
 from fdkcli.preprocess.measure import measure_flat_field
+from fdkcli.preprocess.rings import mean
 from fdkcli.run.in_memory import trial_slices, volume_in_memory
 from fdkcli.simulate.phantom import Ellipsoid
 from fdkcli.system.resources import LOADED_BYTES, Resources
+from fdkcli.system.tasks import Tasks
 from fdkcli.workflows.prepare import prepare
 
 RESOURCES = Resources(device="cpu", threads=1)
@@ -164,6 +166,27 @@ def test_dropouts_do_not_enter_the_pattern():
     clean, images = volume(scan, "auto"), scan.views.container.images
     images[np.random.default_rng(0).random(images.shape) < 0.002] = DARK
     assert np.std((volume(scan, "auto") - clean)[:, RADIUS < 4.1]) < 0.01 * BODY[0].attenuation
+
+
+@pytest.mark.parametrize("periods", [1, 4])
+def test_the_means_are_those_of_float64_with_any_threads(periods, monkeypatch):
+    monkeypatch.setattr(mean, "SUM_PIXELS", 10 * COLUMNS)  # several bands, as on a large detector
+    p = attenuation("body", ROWS, 360.0).astype("f4")
+    p[np.random.default_rng(0).random(p.shape) < 0.01] = np.nan
+    scan, numbers = scan_of(p, values="attenuation", corrections={"bad_pixels": False}), np.arange(VIEWS)
+    arguments = scan.views, measure_flat_field(scan, RESOURCES), range(1, ROWS), np.split(numbers, periods)
+    one, many = (mean.mean_attenuation(*arguments, Tasks(threads, 10**8)) for threads in (1, 16))
+    np.testing.assert_equal(one, many)
+    by_period = np.nanmean(p[:, 1:].reshape(periods, -1, ROWS - 1, COLUMNS), axis=1, dtype=float)
+    for found, true in zip(one, (np.nanmean(p[:, 1:], axis=0, dtype=float), by_period)):
+        np.testing.assert_allclose(found, true, atol=1e-6)
+
+
+def test_strips_are_judged_alike_alone_and_together():
+    scan = scan_with("body", gains("pixel", 150) * changing_gains("columns")[..., :1, :], rows=150)
+    scan, many = scan.changed(corrections={"rings": "auto"}), replace(RESOURCES, threads=16)
+    alone, together = (prepare(scan, each, checks="none").flat_field for each in (RESOURCES, many))
+    np.testing.assert_equal((alone.flat, *alone.changes), (together.flat, *together.changes))
 
 
 def test_the_resolved_config_repeats_the_volume():

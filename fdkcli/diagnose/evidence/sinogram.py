@@ -1,6 +1,8 @@
 """A band of rows near the midplane, from every view. Most checks look at nothing else."""
 
+import time
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +10,7 @@ import numpy as np
 from fdkcli.arrays import Array, Floats
 from fdkcli.geometry.vectors import Geometry
 from fdkcli.io.scan import Scan
+from fdkcli.io.views.container import Views
 from fdkcli.preprocess.flat_field import FlatField
 from fdkcli.system.tasks import Tasks
 
@@ -23,7 +26,8 @@ CLEAREST_PARTS = 50  # one in so many pixels is clearer than `Sinogram.clearest`
 FILLED_SHARE = 1 / 3  # of the most detail in any row: a row with less misses the object
 CHANCE_TIES = 5  # pixels that may share the greatest value of a noisy view by chance
 OPAQUE = 5.0  # an attenuation beyond which a ray holds only noise, which would drown the edges
-TASK_PIXELS = 2**18  # several views at a go, since threads hand the interpreter over after each call
+# A band so small and so quick comes from the system's cache. Threads that read such would only wait for each other.
+QUICK_PIXELS, QUICK_SECONDS = 2**16, 4e-4
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -66,13 +70,12 @@ def read_sinogram(scan: Scan, flat_field: FlatField, axis_places: Floats, tasks:
     within = slice(rows.start - read.start, rows.stop - read.start)
     step = -(-len(read) // max(SUMMARY_PIXELS * (32 if every_view else 1) // len(columns), 1))
     lines = flat_field.part(slice(read.start + step // 2, read.stop, step), across)
-    together = max(TASK_PIXELS // (len(read) * views.columns), 1)
+    view_bytes = views.columns * (4 * len(read) + 20 * len(rows))
+    batches, task_bytes = tasks.batches(len(numbers), len(read) * views.columns, view_bytes)
+    task_bytes += 12 * views.rows * views.columns * (not views.reads_bands)
 
-    def reduce(first: int) -> tuple[Array, ...]:
-        some = numbers[first : first + together]
-        stored = np.empty((len(some), len(read), views.columns), views.dtype)
-        for view, image in zip(some.tolist(), stored):
-            views.read(view, read, image)
+    def reduce(batch: tuple[Array, Array | None]) -> tuple[Array, ...]:
+        some, stored = batch[0], views.read_many(batch[0], read) if batch[1] is None else batch[1]
         p = band.attenuation(stored[:, within, across], some[:, None, None])
         few = np.ascontiguousarray(stored[:, step // 2 :: step, across])
         summary = _summarize(
@@ -81,13 +84,12 @@ def read_sinogram(scan: Scan, flat_field: FlatField, axis_places: Floats, tasks:
         p[~np.isfinite(p)] = 0
         return np.einsum("vrc,lrc->vlc", p, windows), p.mean(axis=2), *summary
 
-    task_bytes = views.columns * (
-        together * (4 * len(read) + 20 * len(rows)) + 12 * views.rows * (not views.reads_bands)
-    )
     unseen = windows.sum(axis=1) == 0
     parts = [
         (_binned(_bridged(layers, unseen), binning), *rest)
-        for layers, *rest in tasks.each(reduce, range(0, len(numbers), together), task_bytes)
+        for layers, *rest in tasks.each(
+            reduce, _read_if_quick(views, [numbers[each] for each in batches], read), task_bytes
+        )
     ]
     layers, heights, mean, clearest, ceiling, at_ceiling, checksum = map(np.concatenate, zip(*parts))
     return Sinogram(
@@ -104,6 +106,16 @@ def read_sinogram(scan: Scan, flat_field: FlatField, axis_places: Floats, tasks:
         at_ceiling=at_ceiling,
         checksum=checksum,
     )
+
+
+def _read_if_quick(views: Views, batches: list[Array], rows: range) -> Iterator[tuple[Array, Array | None]]:
+    """Each batch of views, with its rows unless it is better left to a thread to read them."""
+    is_quick = views.reads_bands and len(rows) * views.columns <= QUICK_PIXELS
+    for some in batches:
+        start = time.perf_counter()
+        stored = views.read_many(some, rows) if is_quick else None
+        is_quick &= time.perf_counter() - start < len(some) * QUICK_SECONDS
+        yield some, stored
 
 
 def _affordable_views(scan: Scan) -> Array:

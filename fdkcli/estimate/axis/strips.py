@@ -124,6 +124,8 @@ def _average(pixels: Floats) -> Floats:
     """[strip, row, column] to [strip, column], without the bad pixels."""
     with np.errstate(all="ignore"):
         strips = pixels.mean(axis=1)
+        if np.abs(strips).max() < _ABSURD:
+            return strips
         strip, column = np.nonzero(~(np.abs(strips) < _ABSURD))
         spoilt = pixels[strip, :, column]
         good = np.abs(spoilt) < _ABSURD

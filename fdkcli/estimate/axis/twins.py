@@ -8,6 +8,7 @@ Each still has *twins*: pairs of places whose values are the same if the geometr
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -67,9 +68,10 @@ class Twins:
 
         def binned(view: int) -> Floats:
             p = flat_field.attenuation(scan.views.read(view, rows), view, rows)[:, columns.start : columns.stop]
-            p = np.minimum(p, flat_field.outliers.starved).reshape(-1, down, len(columns) // across, across)
+            p = np.minimum(p, flat_field.outliers.starved, out=p).reshape(-1, down, len(columns))
             good = np.isfinite(p)
-            sums = np.array([np.where(good, p, 0).sum(axis=(1, 3)), good.sum(axis=(1, 3))], np.float32)
+            sums = np.array([np.where(good, p, 0).sum(axis=1), good.sum(axis=1, dtype=np.uint16)], np.float32)
+            sums = np.sum([sums[..., start::across] for start in range(across)], axis=0)
             total, count = ndimage.gaussian_filter(sums, (0, blur, BLUR), mode="nearest")
             image = total / np.maximum(count, 1e-6)
             moved = (0, 0) if shifts is None else -shifts[view, ::-1] / (down, across)
@@ -103,6 +105,10 @@ class Twins:
         binning = np.c_[[down, across]].astype(float)
         first = np.c_[[rows.start, columns.start]] + (binning - 1) / 2
         return cls(images=images, which=which, group=group, places=places, first=first, binning=binning, margin=margin)
+
+    @cached_property
+    def _least_mismatch(self) -> float:
+        return float(LEAST_MISMATCH * self.images.var() + 1e-12)
 
     def values(self, places: Floats) -> tuple[Floats, Array]:
         """[2, twin], and [twin]: whether both lie on their images."""
@@ -147,8 +153,7 @@ class Twins:
             uncertainty[moves] = COVERING * np.sqrt(GROUPS) * by_group.std(axis=1, ddof=1) + NUDGES[moves]
             if np.all(np.abs(pulls.sum(axis=1)) < SETTLED * NUDGES[moves]):
                 break
-        least = LEAST_MISMATCH * self.images.var() + 1e-12
-        mismatch = float(np.sum(apart(best) ** 2) / max(inside.sum(), 1) + least)
+        mismatch = float(np.sum(apart(best) ** 2) / max(inside.sum(), 1) + self._least_mismatch)
         return TwinFit(at(best), uncertainty, self.agreement(self.places(at(best), 1)), mismatch)
 
     def stretch(self, trajectory: Trajectory) -> float:

@@ -15,6 +15,9 @@ from fdkcli.arrays import Floats
 from fdkcli.fdk.caching import shared
 from fdkcli.geometry.grid import Grid
 from fdkcli.geometry.vectors import Geometry
+from fdkcli.system.workers import Workers
+
+TURNED_ROWS = 32  # of the volume, that a thread lays out at a go
 
 
 class Scene(NamedTuple):
@@ -26,14 +29,24 @@ class Scene(NamedTuple):
     voxel_mm: Floats
 
 
-def scene_of(volume: Floats, grid: Grid, geometry: Geometry) -> Scene:
+def scene_of(volume: Floats, grid: Grid, geometry: Geometry, threads: int) -> Scene:
     """Above and below, the volume goes on as its end slices, like an object that is taller than the field."""
-    bordered = np.pad(np.concatenate([volume, volume[-1:]]), [(0, 0), (1, 2), (1, 2)])
+    slices, rows, columns = volume.shape
+    by_column, by_row = (np.zeros((a + 3, b + 3, slices + 1), float32) for a, b in ((columns, rows), (rows, columns)))
+
+    def turn(top: int) -> None:
+        band = slice(1 + top, 1 + min(top + TURNED_ROWS, rows))
+        for row in range(band.start, band.stop):  # one fits the cache
+            by_row[row, 1:-2, :-1] = volume[:, row - 1].T
+        by_row[band, :, -1] = by_row[band, :, -2]
+        by_column[:, band] = by_row[band].swapaxes(0, 1)
+
+    with Workers(threads) as workers:
+        workers.run(turn, range(0, rows, TURNED_ROWS))
     to_voxels = np.linalg.inv(grid.to_world())[:3]
     start = geometry.source @ to_voxels[:, :3].T + to_voxels[:, 3] + (1, 1, 0)
     rays = np.concatenate([to_voxels[:, :3] @ geometry.rays(), start[:, :, None]], axis=2)
-    arrays = bordered.transpose(2, 1, 0), bordered.transpose(1, 2, 0), rays, grid.voxel_size_mm
-    return Scene(*(np.ascontiguousarray(array, float32) for array in arrays))
+    return Scene(by_column, by_row, np.ascontiguousarray(rays, float32), np.array(grid.voxel_size_mm, float32))
 
 
 @shared

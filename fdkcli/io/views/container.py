@@ -118,6 +118,13 @@ class Views:
             out[:] = self._upright(stored)
         return out
 
+    def read_many(self, views: Array, rows: range) -> Array:
+        """[view, row, column]"""
+        images = np.empty((len(views), len(rows), self.columns), self.dtype)
+        for view, image in zip(views.tolist(), images):
+            self.read(view, rows, image)
+        return images
+
     def _upright(self, stored: Array) -> Array:
         turned = np.rot90(stored, self.rotate_deg // 90)
         return turned if self.flip == "none" else np.flip(turned, 0 if self.flip == "vertical" else 1)

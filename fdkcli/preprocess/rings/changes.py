@@ -6,8 +6,10 @@ Such a change follows one of the `courses`, and is of one of two kinds:
 - widespread: most pixels follow the same course, each by its own amount.
 
 Arrays are [period, line, column], where a line is a row, or the mean of a strip of rows.
+Each strip is judged by itself.
 """
 
+from collections.abc import Iterator
 from functools import cache
 
 import numpy as np
@@ -44,27 +46,36 @@ OCTAVES = 4  # in which it is taken off. Coarser ones hold the object's own shap
 MARGIN, UNREST_MARGIN = 3.5, 2
 
 
-def changes_in_strip(means: Floats, periods: Periods, mirror: int) -> tuple[Floats, Floats]:
-    """What single pixels change by, and [period, 1, column] what whole columns do. Each has a mean of 0 over time.
+def changes_in_strips(means: Floats, periods: Periods, mirrors: Array) -> tuple[Floats, Floats]:
+    """[period, strip, row, column]: what single pixels change by; and with one row, what whole columns do.
 
-    A column and its mirror image about the axis add up to `mirror`.
+    Each has a mean of 0 over time. In each strip, a column and its mirror image about the axis add up to its `mirrors`.
     """
     mean = means.mean(axis=0)
     lines = means - mean
     lines[:, ~np.isfinite(mean)] = 0
-    mean = np.nan_to_num(mean, posinf=0, neginf=0)
-    columns = lines.mean(axis=1, keepdims=True)
+    mean, width = np.nan_to_num(mean, posinf=0, neginf=0), means.shape[-1]
+    columns = lines.mean(axis=2, keepdims=True)
     lines -= columns  # and with them go the upright walls
-    by_pixel = _changes_along(lines, mean, periods, mirror, AS_NOISE_IN_ROWS)
-    columns -= by_pixel.mean(axis=1, keepdims=True)
-    return by_pixel, _changes_along(columns, mean.mean(axis=0, keepdims=True), periods, mirror, AS_NOISE_IN_STRIPS)
+
+    def along(strips: Floats, mean: Floats, as_noise: float) -> Floats:
+        as_lines = strips.reshape(PERIODS, -1, width), mean.reshape(-1, width)
+        return _changes_along(*as_lines, periods, mirrors, as_noise).reshape(strips.shape)
+
+    by_pixel = along(lines, mean, AS_NOISE_IN_ROWS)
+    columns -= by_pixel.mean(axis=2, keepdims=True)
+    return by_pixel, along(columns, mean.mean(axis=1), AS_NOISE_IN_STRIPS)
 
 
-def _changes_along(lines: Floats, mean: Floats, periods: Periods, mirror: int, as_noise: float) -> Floats:
+def _changes_along(lines: Floats, mean: Floats, periods: Periods, mirrors: Array, as_noise: float) -> Floats:
     """It takes them off `lines`."""
-    found = _widespread(lines, periods)
-    lines -= found
-    line, first, noises = _suspects(lines)
+    found, height = np.zeros(lines.shape, np.float32), lines.shape[1] // len(mirrors)
+    for strip, course in _widespread_courses(lines, height, periods):
+        own = slice(strip * height, (strip + 1) * height)
+        found[:, own] = _widespread(lines[:, own], course)
+        lines[:, own] -= found[:, own]
+    line, first, noises = _suspects(lines, height)
+    mirror = mirrors[line // height]
     is_open = ~_seen_opposite(lines, line, first, periods, mirror) & (first >= FLANK)
     for width in range(1, WIDEST + 1) if is_open.any() else ():
         last = first + width - 1
@@ -82,16 +93,19 @@ def _changes_along(lines: Floats, mean: Floats, periods: Periods, mirror: int, a
     return found
 
 
-def _widespread(lines: Floats, periods: Periods) -> Floats:
-    """The course is the first principal component of the fine detail, in which each pixel has the same say."""
-    found = np.zeros_like(lines)
-    votes = np.diff(lines[:, :: -(-lines[0].size // VOTING_PIXELS)], 2).reshape(PERIODS, -1)
+def _widespread_courses(lines: Floats, height: int, periods: Periods) -> Iterator[tuple[int, Floats]]:
+    """The strips that have one. It is the first principal component of the fine detail, with a vote a pixel."""
+    strips = lines.reshape(PERIODS, -1, height, lines.shape[2])
+    votes = np.diff(strips[:, :, :: -(-strips[0, 0].size // VOTING_PIXELS)], 2).reshape(*strips.shape[:2], -1)
     votes /= np.sqrt(power(votes) + LEAST_POWER)
-    weights, components = np.linalg.eigh(np.einsum("pi,qi->pq", votes, votes) / votes.shape[1])
-    course = periods.best_courses(components[:, -1:])[:, 0]
-    is_dominant = weights[-1] > max(DOMINANT_TIMES * weights[-2], LEAST_VOTE)
-    if not is_dominant or np.square(course @ components[:, -1]) < 1 - MOST_MISFIT:
-        return found
+    weights, components = np.linalg.eigh(np.einsum("psi,qsi->spq", votes, votes) / votes.shape[2])
+    for strip in np.flatnonzero(weights[:, -1] > np.maximum(DOMINANT_TIMES * weights[:, -2], LEAST_VOTE)).tolist():
+        course = periods.best_courses(components[strip, :, -1:])[:, 0]
+        if np.square(course @ components[strip, :, -1]) >= 1 - MOST_MISFIT:
+            yield strip, course
+
+
+def _widespread(lines: Floats, course: Floats) -> Floats:
     rest, amounts = lines, np.zeros_like(lines[0])
     for octave in range(OCTAVES):
         smooth = filtered(rest, SMOOTH, 2**octave, "odd")
@@ -102,20 +116,20 @@ def _widespread(lines: Floats, periods: Periods) -> Floats:
         usual = np.square(deviation * np.float32(WHITE_DETAIL[octave])) + TINY
         unrest = np.maximum(power(detail) - own**2, 0) / (PERIODS - 2)
         amounts += weak_part(own, (filtered(own**2, BLUR, 2**octave) / MARGIN**2 + unrest / UNREST_MARGIN**2) / usual)
-    return np.multiply(course[:, None, None], amounts, out=found)
+    return course[:, None, None] * amounts
 
 
-def _suspects(lines: Floats) -> tuple[Array, Array, Floats]:
+def _suspects(lines: Floats, height: int) -> tuple[Array, Array, Floats]:
     """The lines and columns whose fine detail changes slowly; and around them, the variances of quick and of all
     changes. The first is mostly noise."""
     bends = np.diff(lines, 2)
     whole, quick = power(bends), power(np.diff(bends, axis=0)) / 2
-    usual = np.array([usual_size(quick), usual_size(whole)])
+    usual = np.array([usual_size(quick, height), usual_size(whole, height)])
     line, column = np.nonzero(whole > np.maximum(SUSPECT_TIMES * np.maximum(quick, usual[1]), LEAST_POWER))
     return line, column + 1, usual[:, line, column] / (WHITE_BEND * (PERIODS - 1))
 
 
-def _seen_opposite(lines: Floats, line: Array, column: Array, periods: Periods, mirror: int) -> Array:
+def _seen_opposite(lines: Floats, line: Array, column: Array, periods: Periods, mirror: Array) -> Array:
     """Whether the rays that run the other way, half a turn later, show the same as these pixels."""
     if periods.opposite is None:
         return np.zeros(len(line), bool)
@@ -124,7 +138,7 @@ def _seen_opposite(lines: Floats, line: Array, column: Array, periods: Periods, 
         places = np.clip(columns[..., None] + [-1, 0, 1], 0, lines.shape[2] - 1)
         return np.diff(lines[:, line[:, None, None], places], 2)[..., 0]
 
-    own, others = bends(column[:, None]), bends(mirror - column[:, None] + [-1, 0, 1])[periods.opposite]
+    own, others = bends(column[:, None]), bends((mirror - column)[:, None] + [-1, 0, 1])[periods.opposite]
     least = np.maximum(OPPOSITE_CORRELATION * np.sqrt(power(own) * power(others)), OPPOSITE_SHARE * power(own))
     return (np.abs((own * others).sum(axis=0)) > least).any(axis=1)
 

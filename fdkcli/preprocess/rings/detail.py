@@ -61,10 +61,10 @@ def without_spikes(lines: Floats) -> Floats:
     return clean
 
 
-def usual_size(detail: Floats) -> Floats:
+def usual_size(detail: Floats, tile_lines: int = TILE_LINES) -> Floats:
     """At each pixel, the median size of the detail in its tile."""
     (lines, width), size = detail.shape, np.abs(detail)
-    down, across = max(lines // TILE_LINES, 1), max(width // TILE_PIXELS, 1)
+    down, across = max(lines // tile_lines, 1), max(width // TILE_PIXELS, 1)
     height, length = lines // down, width // across
     tiles = size[: down * height, : across * length].reshape(down, height, across, length).swapaxes(1, 2)
     medians = np.sort(tiles.reshape(down, across, -1))[..., height * length // 2]

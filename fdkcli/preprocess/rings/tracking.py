@@ -1,12 +1,15 @@
 """Follows the pixels' gains through a scan, in as many rows at a time as the memory holds."""
 
+from collections.abc import Iterator
+from itertools import chain
+
 import numpy as np
 
 from fdkcli.arrays import Array, Floats
 from fdkcli.io.scan import Scan
 from fdkcli.io.views.container import Views
 from fdkcli.preprocess.flat_field import FlatField, GainChanges
-from fdkcli.preprocess.rings.changes import changes_in_strip
+from fdkcli.preprocess.rings.changes import changes_in_strips
 from fdkcli.preprocess.rings.courses import PERIODS, TINY, Periods
 from fdkcli.preprocess.rings.mean import averaged_views, mean_attenuation
 from fdkcli.system.resources import LOADED_BYTES, Resources, measuring_bytes
@@ -40,7 +43,6 @@ def mean_and_changes(
     tasks, numbers = Tasks.for_images(pixels, resources), averaged_views(views)
     period_of = (np.arange(len(views)) * PERIODS // len(views)).astype(np.int32)
     periods = Periods.of([numbers[period_of[numbers] == period] for period in range(PERIODS)], scan.angles_deg())
-    work_bytes = WORK_BYTES_A_PIXEL * STRIP_ROWS * views.columns
     room = resources.host_bytes() - measuring_bytes(pixels)
     mean, strips, top = np.empty((views.rows, views.columns), np.float32), list[Courses](), 0
     while top < views.rows:
@@ -48,13 +50,12 @@ def mean_and_changes(
             : _rows_at_once(views, min(room, resources.spare_bytes()) // 4 - _held_bytes(strips))
         ]
         mean[top : rows.stop], means = mean_attenuation(views, flat_field, rows, periods.views, tasks)
-        cut = zip(np.split(means, range(STRIP_ROWS, len(rows), STRIP_ROWS), axis=1), mirrors[len(strips) :])
-        for strip in tasks.each(lambda each: _courses(*each, periods), cut, work_bytes):
+        for strip in _judged(means, periods, np.array(mirrors[len(strips) :]), tasks):
             strips.append(strip)
             # Where every pixel changes, the courses outgrow the flat field. Joining them takes as much again.
             if 0 <= room < (held := 2 * _held_bytes(strips)):
                 raise resources.refusal(LOADED_BYTES + measuring_bytes(pixels) + held * len(mirrors) / len(strips))
-        del means, cut
+        del means
         top = rows.stop
     return mean, _joined(strips, period_of)
 
@@ -68,11 +69,24 @@ def _rows_at_once(views: Views, room: int) -> int:
     return max(strips, -(-views.rows // (MOST_READINGS * STRIP_ROWS))) * STRIP_ROWS
 
 
-def _courses(means: Floats, mirror: int, periods: Periods) -> Courses:
+def _judged(means: Floats, periods: Periods, mirrors: Array, tasks: Tasks) -> Iterator[Courses]:
+    """Each strip of [period, row, column]. The last may be lower."""
+
+    def judge(some: slice) -> list[Courses]:
+        rows = means[:, some.start * STRIP_ROWS : some.stop * STRIP_ROWS]
+        strips = rows.reshape(PERIODS, some.stop - some.start, -1, means.shape[2])
+        changes = changes_in_strips(strips, periods, mirrors[some])
+        return list(map(_courses, *(each.swapaxes(0, 1) for each in changes)))
+
+    (full, rest), pixels = divmod(means.shape[1], STRIP_ROWS), STRIP_ROWS * means.shape[2]
+    batches, batch_bytes = tasks.batches(full, PERIODS * pixels, WORK_BYTES_A_PIXEL * pixels)
+    return chain.from_iterable(tasks.each(judge, batches + [slice(full, full + 1)] * (rest > 0), batch_bytes))
+
+
+def _courses(by_pixel: Floats, by_column: Floats) -> Courses:
     """One for each column that changes, and then one for each pixel that has a change of its own."""
-    by_pixel, by_column = changes_in_strip(means, periods, mirror)
     changing, (rows, columns) = np.flatnonzero(by_column.any(axis=(0, 1))), np.nonzero(by_pixel.any(axis=0))
-    course_of = np.zeros(means.shape[1:], np.int32)
+    course_of = np.zeros(by_pixel.shape[1:], np.int32)
     course_of[:, changing] = 1 + np.arange(len(changing))
     course_of[rows, columns] = 1 + len(changing) + np.arange(len(rows))
     courses = np.hstack([by_column[:, 0, changing], by_pixel[:, rows, columns] + by_column[:, 0, columns]])
