@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fdkcli.arrays import Array, Floats
-from fdkcli.estimate.material import CUPPED_MATERIAL, main_level
+from fdkcli.estimate.material import CUPPED_MATERIAL, depth_in, main_level, with_neighbours
 from fdkcli.fdk.reconstruction import Reconstruction
 from fdkcli.findings import Finding
 
@@ -46,14 +46,14 @@ def _small(image: Floats) -> Floats:
 
 def _cupping(image: Floats) -> float:
     """1 - core / rim, or 0 where the slice does not show that."""
-    smooth = np.mean(_with_neighbours(image), axis=0)
+    smooth = np.mean(with_neighbours(image), axis=0)
     level = main_level(smooth)
     solid = smooth > CUPPED_MATERIAL[0] * level
     if solid[[0, -1]].any() or solid[:, [0, -1]].any():  # the rim lies outside the volume
         return 0.0
-    material = _depth(solid & (smooth < CUPPED_MATERIAL[1] * level), EDGE_VOXELS + 1) > EDGE_VOXELS
+    material = depth_in(solid & (smooth < CUPPED_MATERIAL[1] * level), EDGE_VOXELS + 1) > EDGE_VOXELS
     outline = _outline(solid)
-    values, depth = image[material], _depth(outline, MOST_SIDE)[material]
+    values, depth = image[material], depth_in(outline, MOST_SIDE)[material]
     if material.sum() <= LEAST_FILLING * outline.sum() or np.ptp(depth) < LEAST_DEPTH:
         return 0.0
     share = (depth - depth.min()) / np.ptp(depth)
@@ -66,24 +66,8 @@ def _cupping(image: Floats) -> float:
     return float(fall / levels[0]) if is_gradual else 0.0
 
 
-def _with_neighbours(image: Array) -> list[Array]:
-    padded = np.pad(image, 1, "edge")
-    return [image, padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:]]
-
-
 def _outline(solid: Array) -> Array:
     """With its holes filled: whatever has something solid on all four sides."""
     ahead = [np.logical_or.accumulate(solid, axis) for axis in (0, 1)]
     behind = [np.flip(np.logical_or.accumulate(np.flip(solid, axis), axis), axis) for axis in (0, 1)]
     return np.all([*ahead, *behind], axis=0)
-
-
-def _depth(mask: Array, most: int) -> Array:
-    """The steps from each voxel to the nearest one outside the mask."""
-    depth = np.zeros(mask.shape, int)
-    for _ in range(most):
-        if not mask.any():
-            break
-        depth += mask
-        mask = np.all(_with_neighbours(mask), axis=0)
-    return depth

@@ -13,10 +13,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
 
 from fdkcli.arrays import Array, Floats
-from fdkcli.estimate.material import CUPPED_MATERIAL, main_level
+from fdkcli.estimate.material import CUPPED_MATERIAL, blurred, depth_in, main_level
 from fdkcli.fdk.backend import TRUNCATED, tally_totals
 from fdkcli.fdk.reconstruction import Reconstruction
 from fdkcli.fdk.setup import set_up
@@ -57,7 +56,7 @@ def estimate_hardening(reconstruction: Reconstruction, resources: Resources) -> 
         return _declined("laminography gives no densities that could be made even")
     trial = _central_slices(reconstruction)
     (f1, f2), truncated = _slices_of_powers(trial, resources)
-    inside = trial.slice_spans[1] > trial.slice_spans[0]
+    inside = f1 != 0  # the field
     if truncated > MOST_TRUNCATED:
         return _declined("the object is wider than the detector, which bends its densities as hardening does")
 
@@ -66,7 +65,7 @@ def estimate_hardening(reconstruction: Reconstruction, resources: Resources) -> 
         material, air = _segment(c[0] * f1 + c[1] * f2, inside, bounds)
         if material.sum() < max(LEAST_MATERIAL * inside.sum(), FEWEST_VOXELS):
             return _declined("no material is thick and even enough to show cupping")
-        powers = np.array([_blurred_within(image, material) for image in (f1, f2)])
+        powers = _blurred_within((f1, f2), material)
         level = powers.mean(axis=1)
         c = np.linalg.lstsq(np.cov(powers), level)[0]  # the least variance for a given mean
         c *= level[0] / (c @ level)
@@ -79,7 +78,7 @@ def estimate_hardening(reconstruction: Reconstruction, resources: Resources) -> 
         return _declined("the material is uneven, but not in the way that hardening makes it", evidence)
 
     change, findings = c - [1, 0], []
-    air_before, air_squared = (_blurred_within(image, air) for image in (f1, f2))
+    air_before, air_squared = _blurred_within((f1, f2), air)
     in_air = change[0] * air_before + change[1] * air_squared
     if air.sum() < FEWEST_VOXELS or np.sqrt(np.mean(in_air**2)) < LEAST_IN_AIR * level[0]:
         cause = (
@@ -153,14 +152,14 @@ def _slices_of_powers(trial: Reconstruction, resources: Resources) -> tuple[list
 
 def _segment(image: Floats, inside: Array, bounds: tuple[float, float]) -> tuple[Array, Array]:
     """The main material and the air."""
-    smooth = ndimage.gaussian_filter(image, 1)
+    smooth = blurred(image, 1)
     level = main_level(smooth[inside])
     masks = (smooth > bounds[0] * level) & (smooth < bounds[1] * level), smooth < AIR * level
-    material, air = (ndimage.binary_erosion(mask & inside, iterations=EDGE_VOXELS) for mask in masks)
+    material, air = (depth_in(np.pad(mask & inside, 1), EDGE_VOXELS + 1)[1:-1, 1:-1] > EDGE_VOXELS for mask in masks)
     return material, air
 
 
-def _blurred_within(image: Floats, mask: Array) -> Floats:
-    """The values in the mask, each averaged with its neighbours in the mask alone."""
-    total, weight = (ndimage.gaussian_filter(each, BLUR_VOXELS)[mask] for each in (image * mask, mask.astype(float)))
-    return total / weight
+def _blurred_within(images: tuple[Floats, ...], mask: Array) -> Floats:
+    """[image, voxel]: the values in the mask, each averaged with its neighbours in the mask alone."""
+    totals = np.array([blurred(image * mask, BLUR_VOXELS)[mask] for image in images], float)
+    return totals / blurred(mask, BLUR_VOXELS)[mask]
