@@ -53,6 +53,7 @@ class Backend(Protocol):
     """
 
     slice_multiple: ClassVar[int]  # slabs that start at its multiples waste no work
+    slab_slices: ClassVar[int]  # that a slab should have, where there is room
     block_bytes: ClassVar[int]  # of slices to fetch at a go
     resident_bytes: ClassVar[int]  # of the process, before any data
 

@@ -87,9 +87,8 @@ class Planner:
         nx, ny, nz = self.reconstruction.grid.size
         slice_bytes, multiple = 4 * nx * ny, max(self.backend.slice_multiple, self.granule)
         # Thick slabs read and filter the fewest rows twice. Several let writing overlap, and a crash lose little.
-        wanted = self.thickest or min(max(256, 2**29 // slice_bytes), max(2**32 // slice_bytes, 1))
-        if self.reconstruction.helix and not self.thickest:
-            wanted = min(_helix_thickness(self.reconstruction), max(2**32 // slice_bytes, 1))
+        least = _helix_thickness(self.reconstruction) if self.reconstruction.helix else 2**29 // slice_bytes
+        wanted = self.thickest or min(max(self.backend.slab_slices, least), max(2**32 // slice_bytes, 1))
         wanted = math.ceil(nz / math.ceil(nz / wanted) / multiple) * multiple
         thicknesses = {math.ceil(wanted * 0.85**k / multiple) * multiple for k in range(60)}
         thicknesses |= {2**k for k in range(6) if max(THINNEST, self.granule) <= 2**k < multiple}
@@ -144,7 +143,7 @@ def _helix_thickness(reconstruction: Reconstruction) -> int:
     """
     detector = reconstruction.detector
     seen = detector.rows * detector.pixel_at_axis_mm()[1] / reconstruction.grid.voxel_size_mm[2]
-    return max(256, int(4 * seen))
+    return int(4 * seen)
 
 
 def cut(parts: Sequence[range], thickness: int) -> list[range]:

@@ -60,6 +60,7 @@ def _kernel_for(reconstruction: Reconstruction, wanted: str) -> _Kernel:
 class CpuBackend:
     device = "cpu"
     slice_multiple: ClassVar[int] = 2 * simd.LANES
+    slab_slices: ClassVar[int] = 256
     block_bytes: ClassVar[int] = 2**24  # slices lie side by side in the sums, so several come for the price of one
     resident_bytes: ClassVar[int] = 380_000_000  # 330 to 360 MB were measured while kernels compile
 

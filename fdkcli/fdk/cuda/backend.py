@@ -32,6 +32,7 @@ class CudaBackend:
     batch: int = MOST_VIEWS
 
     slice_multiple: ClassVar[int] = 32
+    slab_slices: ClassVar[int] = 512  # each slab opens every view, and here the host is what takes the time
     block_bytes: ClassVar[int] = 2**23  # pinned too. With half as much the host's threads take a fifth longer
     resident_bytes: ClassVar[int] = 800_000_000
 
