@@ -18,7 +18,7 @@ import tifffile
 from fdkcli.geometry.trajectory import Trajectory
 from fdkcli.simulate.phantom import project, shepp_logan
 
-ROUNDS = 3
+ROUNDS = 7
 COMMAND = "import sys; from fdkcli.cli import main; {}sys.argv[0] = 'fdk'; main()"
 # Hands `prepare` a stand-in for the checks of the views, so that not even their import is paid for.
 WITHOUT = (

@@ -15,18 +15,17 @@ from pathlib import Path
 
 from fdkcli.simulate.head_scan import Simulation
 
-PAIRS = 5
+PAIRS = 7
 # Both kinds of run import the same things in the same order.
 COMMAND = """
 import sys
 import numpy as np
 from fdkcli.cli import main, options
 options.wake("auto", None)
-from fdkcli.run import folder_sink, sample
+from fdkcli.run import sample
 from fdkcli.workflows import reconstruct, showing
 if sys.argv.pop(1) == "without":
     sample.Sampling.take = lambda *_: {sample.SCATTERED: np.zeros(1)}  # with none, the slabs would be read back
-    folder_sink.joined = lambda _: {sample.SCATTERED: 0}
     showing.Pictures.of = reconstruct.load_in_background = lambda *_: None
     reconstruct.result_page = lambda *_: b""
 main()

@@ -78,6 +78,7 @@ def _arguments() -> list[str]:
 def main() -> None:
     forgive_failures()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads would spin on cores that ours need
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # it would look for them in every installed package
     sys.setswitchinterval(0.0005)  # threads that read and write must not queue for long behind an import
     gc.set_threshold(100_000)  # loading Numba makes a million objects, and no garbage
     try:

@@ -1,11 +1,11 @@
 """Pictures of slices: labelled panels with a scale bar, on one sheet. Their font has only ASCII."""
 
 import math
-import zlib
 from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
@@ -118,5 +118,6 @@ def save_preview(path: Path, axial: Array, coronal: Array, sagittal: Array, grid
     caption = (
         f"{window_caption(window)}.   {' x '.join(map(str, grid.size))} voxels of {voxel_text(grid.voxel_size_mm)}."
     )
-    # On noise, run lengths are the quickest and the smallest compression.
-    sheet(panels, caption, columns=3).save(path, "PNG", compress_type=zlib.Z_RLE)
+    # On noise this is as small as Pillow's PNG, which tries every filter on each row, and four times as quick.
+    quickly = {"strategy": imagecodecs.PNG.STRATEGY.RLE, "filter": imagecodecs.PNG.FILTER.SUB}
+    path.write_bytes(imagecodecs.png_encode(np.asarray(sheet(panels, caption, columns=3)), **quickly))

@@ -15,7 +15,7 @@ from fdkcli.io.volumes.values import Encoding
 from fdkcli.io.volumes.writer import Writer
 from fdkcli.run.journal import Journal
 from fdkcli.run.planner import cut, without
-from fdkcli.run.sample import SCATTERED, Sample, Sampling, joined
+from fdkcli.run.sample import SCATTERED, Sample, Sampling
 from fdkcli.run.syncer import Syncer
 from fdkcli.system.files import sync_file
 
@@ -35,6 +35,7 @@ class FolderSink:
     slices: range  # that this sink is to get
     syncer: Syncer | None = None
     _blocks: dict[int, dict[str, Any]] = field(default_factory=dict)
+    _notes: dict[range, dict[str, Any]] = field(default_factory=dict)  # of the slabs given to the syncer
 
     @contextmanager
     def syncing_behind(self, wait: bool, check: Callable[[], None] = lambda: None) -> Iterator[Self]:
@@ -52,7 +53,7 @@ class FolderSink:
         syncer.raise_failure()
 
     def for_worker(self, slices: range) -> Self:
-        return replace(self, slices=slices, syncer=None)
+        return replace(self, slices=slices, syncer=None, _notes={})
 
     @property
     def granule(self) -> int:
@@ -94,6 +95,7 @@ class FolderSink:
         notes = {name: _end_to_end([each[name] for each in blocks]) for name in blocks[0]} | {"tally": tally}
         notes |= {name: self.encoding.decode(notes[name]) for name in ("axial", "coronal", "sagittal")}
         if self.syncer:
+            self._notes[slices] = notes
             self.syncer.add(slices, notes)
         else:
             self.writer.sync(self.partial, slices)
@@ -102,10 +104,10 @@ class FolderSink:
 
     def missing(self) -> list[range]:
         self._blocks.clear()
-        return without(self.slices, [*self._unsynced(), *self.journal.slabs()])
+        return without(self.slices, self._slabs())
 
-    def _unsynced(self) -> dict[range, dict[str, Any]]:
-        return self.syncer.waiting() if self.syncer else {}
+    def _slabs(self) -> set[range]:
+        return {*(self.syncer.waiting() if self.syncer else ()), *self.journal.slabs()}
 
     def check_journal(self) -> None:
         """Forget the slabs whose data may have gone since. At least one is left to do."""
@@ -119,19 +121,18 @@ class FolderSink:
     def summary(self) -> "Written":
         nz, ny, nx = self.writer.grid.shape
         axial, coronal, sagittal = (np.zeros(shape, np.float32) for shape in ((ny, nx), (nz, nx), (nz, ny)))
-        tallies, clipped, unsynced = [], 0, self._unsynced()
+        tallies, clipped, slabs = [], 0, self._slabs()
         samples: list[Sample] = []
-        slabs = {*unsynced, *self.journal.slabs()}
         if without(range(nz), slabs):
             raise ResourceError(f"{self.journal.folder} lost some of its files during the run. Finish with --resume.")
         for slices in sorted(slabs, key=lambda slices: slices.start):
-            notes = unsynced.get(slices) or self.journal.notes(slices) or {}
+            notes = self._notes.get(slices) or self.journal.notes(slices) or {}
             coronal[slices], sagittal[slices] = notes["coronal"], notes["sagittal"]
             axial = next(iter(notes["axial"]), axial)
             tallies.append(notes["tally"])
             clipped += int(notes["clipped"].sum())
             samples += [notes] if SCATTERED in notes else self._samples_from_disk(slices)
-        return Written(axial, coronal, sagittal, joined(samples), tallies, clipped)
+        return Written(axial, coronal, sagittal, samples, tallies, clipped)
 
     def _samples_from_disk(self, slices: range) -> Iterator[Sample]:
         """For a slab that 0.1.0 wrote, whose journal has none."""
@@ -150,11 +151,11 @@ def _end_to_end(parts: list[Array]) -> Array:
 
 @dataclass(frozen=True)
 class Written:
-    """What the report keeps of a finished volume: its three middle cuts in 1/mm, a sample, and what was counted."""
+    """What the report keeps of a finished volume: its three middle cuts in 1/mm, samples, and what was counted."""
 
     axial: Floats
     coronal: Floats
     sagittal: Floats
-    sample: Sample
+    samples: list[Sample]  # of its slabs, from the top
     tallies: list[Array]
     clipped: int

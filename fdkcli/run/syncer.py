@@ -33,10 +33,10 @@ class Syncer:
             self._waiting[slices] = notes
         self._queue.put(slices)
 
-    def waiting(self) -> dict[range, dict[str, Any]]:
-        """The notes of the slabs that the journal lacks. Ask before the journal, since slabs move from here to it."""
+    def waiting(self) -> list[range]:
+        """The slabs that the journal lacks. Ask before the journal, since slabs move from here to it."""
         with self._lock:
-            return dict(self._waiting)
+            return list(self._waiting)
 
     def raise_failure(self) -> None:
         """A failed sync can mean that written data was lost."""

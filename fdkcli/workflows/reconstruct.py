@@ -210,10 +210,13 @@ class _FolderJob:
                 folder.log.add(line)
                 self.listener.status(line)
             sink.writer.create(folder.partial)
-            load_in_background()
             preparation = time.perf_counter() - self.start
 
-        progress = self.listener.progress
+        def progress(share: float) -> None:
+            self.listener.progress(share)
+            if share == 1:
+                load_in_background()
+
         summary = run(
             reconstruction, sink, self.resources, missing=missing, scratch=scratch, approve=begin, progress=progress
         )

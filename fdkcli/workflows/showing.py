@@ -28,6 +28,6 @@ def draw(folder: OutputFolder, writer: Writer, written: Written, tasks: Tasks) -
     cuts = written.axial, written.coronal, written.sagittal
     with Workers(tasks.threads, 1) as beside:
         preview = beside.submit(save_preview, folder.staged_path(PREVIEW), *cuts, writer.grid)
-        pictures = Pictures.of(written.sample, writer.grid, writer.encoding, tasks)
+        pictures = Pictures.of(written.samples, writer.grid, writer.encoding, tasks)
         preview.result()
     return pictures

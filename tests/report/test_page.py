@@ -14,6 +14,7 @@ from fdkcli.config.load import load_config
 from fdkcli.geometry.grid import Grid
 from fdkcli.io.volumes.values import Encoding
 from fdkcli.report.cuts import Cut
+from fdkcli.report.page import templates
 from fdkcli.report.page.evidence import evidence_of
 from fdkcli.report.page.method import PAPERS, method_of
 from fdkcli.report.page.plots import histogram
@@ -93,7 +94,7 @@ def test_the_worst_noise_fits_in_ten_megabytes(result, shape):
     for axis, name in enumerate(CUTS):
         noise = draw.integers(1, 3, (len(sampling.numbers(axis)), *sampling.sides(axis)), np.uint8)
         sample[name] = np.moveaxis(noise.astype(np.float16), 0, axis)
-    pictures = Pictures.of(sample, Grid(size=shape[::-1], voxel_size_mm=(1, 1, 1)), Encoding(), Tasks(1, 0))
+    pictures = Pictures.of([sample], Grid(size=shape[::-1], voxel_size_mm=(1, 1, 1)), Encoding(), Tasks(1, 0))
     config = load_config(result / "config.toml").changed(input={"skip_views": list(range(10**5))})
     assert len(result_page(report_in(result), config, pictures, draw.normal(size=(10**5, 2)))) < 10**7
 
@@ -113,7 +114,7 @@ def test_the_histogram_stands_where_the_values_are():
 def test_a_volume_of_one_value(value):
     volume = np.full((2, 3, 4), value, np.float32)
     sample, grid = Sampling(volume.shape).take(0, volume), Grid(size=(4, 3, 2), voxel_size_mm=(1, 1, 1))
-    assert np.isfinite(points_of(Pictures.of(sample, grid, Encoding(), Tasks(1, 0)).histogram)).all()
+    assert np.isfinite(points_of(Pictures.of([sample], grid, Encoding(), Tasks(1, 0)).histogram)).all()
 
 
 def test_evidence_is_drawn_and_unknown_entries_are_listed():
@@ -171,3 +172,16 @@ def test_the_cuts_of_a_turned_grid():
     assert cut(0, 90, 0, 0) == ("slice 0, y = 8 mm", "+x right, +z up")
     assert cut(0, 0, 0, 30) == ("slice 0, z = 42 mm", "+0.87x+0.5y right, -0.5x+0.87y up")
     assert cut(1, 0, 0, 30) == ("row 0, -6 mm from the centre", "+0.87x+0.5y right, +z up")
+
+
+@pytest.mark.parametrize("writable", [True, False])
+def test_a_template_is_filled_as_it_now_is_whether_or_not_it_can_be_cached(tmp_path, monkeypatch, writable):
+    (files := tmp_path / "files").mkdir()
+    if writable:
+        (tmp_path / "__pycache__").mkdir()
+    monkeypatch.setattr(templates, "FILES", files)
+    monkeypatch.setattr(templates, "_environment", templates._environment.__wrapped__)  # as in a new process
+    for text in "one", "one", "other":
+        (files / "page.html").write_text(text + " {{ name }}")
+        assert templates.filled("page.html", name="<") == f"{text} &lt;".encode()
+    assert len(list(tmp_path.glob("__pycache__/*"))) == writable

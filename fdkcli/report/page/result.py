@@ -19,7 +19,7 @@ from fdkcli.report.page.evidence import evidence_of
 from fdkcli.report.page.frames import Browser, browser_of
 from fdkcli.report.page.method import method_of
 from fdkcli.report.page.plots import Plot, histogram
-from fdkcli.run.sample import SCATTERED, Sample
+from fdkcli.run.sample import SCATTERED, Sample, joined
 from fdkcli.system.tasks import Tasks
 
 _TEMPLATE = "result.html"
@@ -34,13 +34,14 @@ class Pictures:
     sampled: int  # voxels in the histogram
 
     @classmethod
-    def of(cls, sample: Sample, grid: Grid, encoding: Encoding, tasks: Tasks) -> Self:
+    def of(cls, samples: list[Sample], grid: Grid, encoding: Encoding, tasks: Tasks) -> Self:
+        sample = joined(samples)
         scattered = sample[SCATTERED]
         return cls(browser_of(sample, grid, encoding, tasks), histogram(scattered, encoding), len(scattered))
 
 
 def load_in_background() -> None:
-    """For while the slabs are computed, when the interpreter has little to do."""
+    """For while the last slab is written, when the interpreter has little to do."""
     threading.Thread(target=templates.load, args=[_TEMPLATE]).start()
 
 

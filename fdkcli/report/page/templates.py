@@ -1,6 +1,7 @@
 """Fills the templates. Jinja escapes every value, so text from users and scanners stays text."""
 
 import threading
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,10 +15,22 @@ _LOADING = threading.Lock()
 
 @cache
 def _environment() -> "Environment":
-    from jinja2 import Environment, FileSystemLoader, StrictUndefined
+    from jinja2 import Environment, FileSystemBytecodeCache, FileSystemLoader, StrictUndefined, __version__
+
+    class BesidePythons(FileSystemBytecodeCache):
+        """Compiled templates are kept as Python keeps its modules: in a read-only install, not at all."""
+
+        def dump_bytecode(self, bucket: Any) -> None:
+            with suppress(OSError):
+                super().dump_bytecode(bucket)
 
     environment = Environment(
-        loader=FileSystemLoader(FILES), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=FileSystemLoader(FILES),
+        bytecode_cache=BesidePythons(str(FILES.with_name("__pycache__")), f"%s.jinja-{__version__}"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     environment.globals["own_file"] = lambda name: (FILES / name).read_text(encoding="utf-8")
     return environment
