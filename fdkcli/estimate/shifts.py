@@ -10,11 +10,12 @@ across, and the mean down.
 """
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from importlib import import_module
 from typing import Any
 
 import numpy as np
-from scipy import fft
 
 from fdkcli.arrays import Floats
 from fdkcli.errors import ConfigError
@@ -93,9 +94,11 @@ class ShiftSearch:
             return
         held = BYTES_A_PIXEL * len(whole.views) * len(rows) * len(columns) // (binning[0] * binning[1])
         tasks = Tasks.for_images(whole.views.rows * whole.views.columns, resources, wanted=held // 3)
-        views = binned_views(
-            whole.views, reconstruction.flat_field, np.arange(len(whole.views)), self._crop, binning, tasks
-        )
+        with ThreadPoolExecutor(1) as beside:
+            beside.submit(import_module, "scipy.fft")  # which takes half as long as the binning
+            views = binned_views(
+                whole.views, reconstruction.flat_field, np.arange(len(whole.views)), self._crop, binning, tasks
+            )
         self._ridge = 0 if reconstruction.coverage.arc.closed else SHORT_SCAN_RIDGE
         self._is_truncated = _is_truncated(views, reconstruction)
         self._matcher, self._reprojected = _Matcher(views, tasks), np.empty_like(views)
@@ -197,9 +200,9 @@ def _is_truncated(views: Floats, reconstruction: Reconstruction) -> bool:
 def _carried_on(volume: Floats, trial: Reconstruction) -> Floats:
     """Each column of voxels goes on above and below the field, so that a tall object gets no false top and bottom."""
     first, stop = trial.slice_spans
-    for k in range(1, len(volume)):
+    for k in range(stop.min(initial=len(volume), where=stop > 0), len(volume)):
         np.copyto(volume[k], volume[k - 1], where=k >= stop)
-    for k in reversed(range(len(volume) - 1)):
+    for k in reversed(range(first.max())):
         np.copyto(volume[k], volume[k + 1], where=k < first)
     return volume
 
@@ -276,6 +279,8 @@ def _row_products(ones: Floats, others: Floats) -> Floats:
 
 def _filtered(images: Floats, gains: Floats) -> Floats:
     """By the cosine transform, which mirrors each image at its edges."""
+    from scipy import fft
+
     return fft.idctn(fft.dctn(images, axes=(-2, -1)) * gains, axes=(-2, -1), overwrite_x=True)
 
 

@@ -139,11 +139,11 @@ class Planner:
 def _helix_thickness(reconstruction: Reconstruction) -> int:
     """Two slabs both read whole views over the height that one view sees, so slabs should be thicker than that.
 
-    The helix's length has no part in it, so a longer one takes no more memory.
+    A short helix is halved, so that writing can overlap. Past that, a longer one takes no more memory.
     """
     detector = reconstruction.detector
     seen = detector.rows * detector.pixel_at_axis_mm()[1] / reconstruction.grid.voxel_size_mm[2]
-    return int(4 * seen)
+    return min(int(4 * seen), math.ceil(reconstruction.grid.shape[0] / 2))
 
 
 def cut(parts: Sequence[range], thickness: int) -> list[range]:

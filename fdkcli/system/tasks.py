@@ -48,7 +48,8 @@ class Tasks:
     def batches(self, count: int, pixels: int, item_bytes: int) -> tuple[list[slice], int]:
         """Cuts items of so many pixels into batches, and gives the bytes of one. No result may depend on the cuts."""
         busy = min(self.threads, BUSY_THREADS)
-        size = max(min(self.threads * CALL_PIXELS // pixels, self.memory // (busy * item_bytes), count // busy), 1)
+        wanted = max(self.threads, BUSY_THREADS) * CALL_PIXELS // pixels
+        size = max(min(wanted, self.memory // (busy * item_bytes), count // busy), 1)
         return [slice(first, min(first + size, count)) for first in range(0, count, size)], size * item_bytes
 
     def in_batches(self, task: Callable[[slice], Result], count: int, pixels: int, item_bytes: int) -> list[Result]:

@@ -91,7 +91,8 @@ def _slight_shift(before: Floats, after: Floats) -> Floats:
 def _profiles(picture: Floats) -> list[Floats]:
     """The mean of each column, and that of each row, smoothed. Those with many bad pixels are bridged."""
     known = np.isfinite(picture)
-    picture = np.where(known, picture, np.float32(0))
+    if not known.all():
+        picture = np.where(known, picture, np.float32(0))
     profiles: list[Floats] = []
     for axis in 0, 1:
         count = known.sum(axis, dtype=np.int32)
@@ -144,4 +145,5 @@ def _misfits(before: Floats, after: Floats, shifts: Floats) -> Floats:
     """The variance of the change, with each shift undone. Half of it goes to each, so that both are blurred alike."""
     at, half = np.arange(len(before)), shifts[:, None] / 2
     inside = (at >= np.abs(half)) & (at <= at[-1] - np.abs(half))
-    return np.var(np.interp(at + half, at, after) - np.interp(at - half, at, before), axis=1, where=inside)
+    change, count = (np.interp(at + half, at, after) - np.interp(at - half, at, before)) * inside, inside.sum(axis=1)
+    return np.maximum(np.vecdot(change, change) / count - (change.sum(axis=1) / count) ** 2, 0)

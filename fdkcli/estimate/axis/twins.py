@@ -14,7 +14,7 @@ from typing import Self
 import numpy as np
 from scipy import ndimage
 
-from fdkcli.arrays import Array, Floats
+from fdkcli.arrays import Array, Floats, some_of
 from fdkcli.estimate.axis.fit import Fit
 from fdkcli.estimate.axis.pairs import fan_angle
 from fdkcli.geometry.orbit import Orbit
@@ -108,7 +108,7 @@ class Twins:
 
     @cached_property
     def _least_mismatch(self) -> float:
-        return float(LEAST_MISMATCH * self.images.var() + 1e-12)
+        return float(LEAST_MISMATCH * some_of(self.images).var() + 1e-12)
 
     def values(self, places: Floats) -> tuple[Floats, Array]:
         """[2, twin], and [twin]: whether both lie on their images."""
