@@ -17,13 +17,13 @@ from typing import Any
 import numpy as np
 
 from fdkcli.arrays import Array
+from fdkcli.io.volumes.deflate import LEVEL, deflated
 from fdkcli.io.volumes.headers import directions
 from fdkcli.io.volumes.pyramid import Level, Triple, coarsen, plan_levels
 from fdkcli.io.volumes.writer import ONE_AT_A_TIME, Writer
 from fdkcli.system.files import sync_file, write_plainly
 from fdkcli.system.tasks import Tasks
 
-_GZIP_LEVEL = 1  # higher levels gain almost nothing on noise
 _ZARRS_TEMPORARY = re.compile(r"(\d+|zarr)\.[0-9a-f]{32}\.partial")  # version 0.1.0 left these when it was killed
 
 
@@ -89,7 +89,7 @@ class OmeZarr(Writer):
     def _array_metadata(self, level: Level) -> dict[str, Any]:
         codecs: list[dict[str, Any]] = [{"name": "bytes", "configuration": {"endian": "little"}}]
         if self._deflated:
-            codecs.append({"name": "gzip", "configuration": {"level": _GZIP_LEVEL}})
+            codecs.append({"name": "gzip", "configuration": {"level": LEVEL}})
         return {
             "zarr_format": 3,
             "node_type": "array",
@@ -124,11 +124,7 @@ class OmeZarr(Writer):
         path, shape = _chunk_file(product, index, place), self._levels[index].chunk
         if values.shape != shape:
             values = np.pad(values, [(0, full - side) for full, side in zip(shape, values.shape)])
-        data: Any = np.ascontiguousarray(values).data
-        if self._deflated:
-            from imagecodecs import gzip_encode  # libdeflate: on noisy floats, four times as fast as zlib
-
-            data = gzip_encode(data, _GZIP_LEVEL)
+        data = deflated(values, "gzip") if self._deflated else np.ascontiguousarray(values).data
         try:
             write_plainly(path, data)
         except FileNotFoundError:  # the first of its row

@@ -8,6 +8,7 @@ from typing import Any
 import tifffile
 
 from fdkcli.arrays import Array
+from fdkcli.io.volumes.deflate import deflated
 from fdkcli.io.volumes.headers import nrrd_header
 from fdkcli.io.volumes.slice_files import SliceFiles
 from fdkcli.io.volumes.tiff_layout import PIXELS_AT, around_pixels, tiff_options
@@ -28,7 +29,7 @@ class TiffSlices(SliceFiles):
     @cached_property
     def _head(self) -> bytes:
         # Plain slices share one head. tifffile takes 0.37 ms a file with the interpreter locked, where two writes take
-        # 0.03 ms: for 1024 slices, a tenth of a whole job on a GPU. Beside deflate's 40 ms a slice that is nothing.
+        # 0.03 ms: for 1024 slices, a tenth of a whole job on a GPU. Beside deflate's 10 ms a slice that is little.
         return around_pixels((1, *self.grid.shape[1:]), self.encoding.dtype, self._options)[0]
 
     def check(self) -> None:
@@ -41,8 +42,11 @@ class TiffSlices(SliceFiles):
 
     def store_slice(self, path: Path, index: int, image: Array) -> None:
         if self._deflated:  # with no predictor, which ImageJ would ignore
+            strips = iter([deflated(image, "zlib")])
             with path.open("wb") as file:
-                tifffile.imwrite(file, image, compression="zlib", compressionargs={"level": 1}, **self._options)
+                tifffile.imwrite(
+                    file, strips, shape=image.shape, dtype=image.dtype, compression="zlib", **self._options
+                )
         else:
             write_plainly(path, self._head, image.data)
 
