@@ -10,6 +10,7 @@ from harness import BIG_SCAN, GPU_SCAN, Harness, agreeing_slices, case, check_ph
 from fdkcli.report.summary import grid_of
 from fdkcli.simulate.head_scan import Simulation
 
+ROUNDS = 3
 WINDOW = "output.window=[-0.005, 0.03]"
 UINT16, ZARR = settings("output.dtype=uint16", WINDOW), settings("output.format=ome-zarr")
 JOBS = {
@@ -30,22 +31,21 @@ def gpu_jobs(harness: Harness) -> None:
     scan = harness.scan_folder(GPU_SCAN)
     config = scan / "scan.toml"
     harness.compile(config, [JOBS[job] for job in list(JOBS)[1:5]])
-    done, report, ours = harness.command(config, "--device", "cuda")
-    plain, error = done.seconds, check_phantom(ours, grid_of(report))
-    harness.record("GPU command, float32", plain, mean_error=error, stages=report["stage_seconds"])
-
-    def beside_plain(title: str, config: Path, *flags: object) -> None:
-        done, report, _ = harness.command(config, "--device", "cuda", *flags, repeats=1)
-        figures = {"times_as_long": done.seconds / plain, "stages": report["stage_seconds"]}
-        harness.record(f"GPU command, {title}", done.seconds, "float32", plain, **figures)
-
-    for title, flags in JOBS.items():
-        beside_plain(title, config, *flags)
     deflated = shutil.copytree(scan, harness.folder / "deflated")
     list(harness.pool.map(deflate, sorted(deflated.glob("proj/*.tif"))))
-    beside_plain("deflated views", deflated / "scan.toml")
+    jobs = {title: (config, *flags) for title, flags in {"float32": (), **JOBS}.items()}
+    jobs["deflated views"] = (deflated / "scan.toml",)
+    jobs["a batch of five"] = (config, *(shutil.copy(config, scan / f"scan_{k}.toml") for k in range(4)))
+    # In turns, since a host's speed wanders.
+    rounds = [[harness.command(*job, "--device", "cuda", repeats=1) for job in jobs.values()] for _ in range(ROUNDS)]
+    medians = [sorted(runs, key=lambda each: each[0].seconds)[ROUNDS // 2] for runs in zip(*rounds)]
+    plain, report, ours = medians[0]
+    error = check_phantom(ours, grid_of(report))
+    harness.record("GPU command, float32", plain.seconds, mean_error=error, stages=report["stage_seconds"])
+    for title, (done, report, _) in list(zip(jobs, medians))[1:]:
+        figures = {"times_as_long": done.seconds / plain.seconds, "stages": report["stage_seconds"]}
+        harness.record(f"GPU command, {title}", done.seconds, "float32", plain.seconds, **figures)
     shutil.rmtree(deflated)
-    beside_plain("a batch of five", config, *(shutil.copy(config, scan / f"scan_{k}.toml") for k in range(4)))
 
 
 @case
