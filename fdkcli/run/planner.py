@@ -16,6 +16,7 @@ from fdkcli.system.resources import Resources, measuring_bytes, size_text
 
 MOST_IO_THREADS = 16
 THINNEST = 4  # slices
+PINNED_USES = 4  # blocks for each writer beside a GPU. Its buffer is pinned, which takes half as long as writing one
 VIEW_BYTES = 2000  # of geometry and file names
 
 
@@ -107,6 +108,9 @@ class Planner:
         threads = max(min(self.backend.threads, MOST_IO_THREADS) >> 2 * thrift, 1)
         block = min(max((self.backend.block_bytes >> thrift) // (self.voxel_bytes * nx * ny), 1), 16, thickness)
         block = math.ceil(block / self.granule) * self.granule
+        writers = min(threads, math.ceil(thickness / block))
+        if self.backend.device != "cpu":
+            writers = min(writers, math.ceil(self.reconstruction.grid.shape[0] / block / PINNED_USES))
         plan = Plan(
             slabs=slabs,
             slices=thickness,
@@ -117,7 +121,7 @@ class Planner:
             slots=min(slots, len(slabs)),
             readers=threads,
             read_buffers=2 if thrift else 3,
-            writers=min(threads, math.ceil(thickness / block)),
+            writers=writers,
             block=block,
         )
         host, device = self.backend.needs(self.reconstruction, plan)

@@ -26,7 +26,6 @@ from fdkcli.system.workers import Workers
 
 Progress = Callable[[float], None]  # hears how many slices' worth of work was just done
 _TASK_BYTES = 2**19  # a thread reads at least this much at a go
-_PINNED_USES = 4  # a device copies quickly only to the workspace's own buffers, but making one costs so many copies
 
 
 class Sink(Protocol):
@@ -170,12 +169,11 @@ class _Flow:
 
     @contextmanager
     def _block_for(self, slices: range) -> Iterator[Array]:
-        plan, (count, *sides) = self._plan, self._reconstruction.grid.shape
-        pays = plan.device_bytes and count >= _PINNED_USES * plan.writers * plan.block
-        if not pays and (home := self._sink.home_of(slices)) is not None:
+        # A device copies quickly only to the workspace's own buffers.
+        if not self._plan.device_bytes and (home := self._sink.home_of(slices)) is not None:
             yield home
             return
-        shape, dtype = (plan.block, *sides), self._sink.encoding.dtype
+        shape, dtype = (self._plan.block, *self._reconstruction.grid.shape[1:]), self._sink.encoding.dtype
         with self._lock:  # at most one for each writer is ever made
             spare = None if self._blocks.empty() else self._blocks.get()
         buffer = self._workspace.host_buffer(dtype.itemsize * math.prod(shape)) if spare is None else spare
