@@ -70,6 +70,7 @@ class Shifts:
     evidence: dict[str, Any]  # for the report
     findings: tuple[Finding, ...]
     misfit: float = np.inf  # the share of the views' detail that their reprojections still lack
+    unshifted_misfit: float = np.inf  # likewise, before any shift
 
     @property
     def is_slight(self) -> bool:
@@ -106,17 +107,20 @@ class ShiftSearch:
         self._flat_field = measure_flat_field(self._scan, resources)
         self._resources = resources.for_trials().holding(held)
 
-    def under(self, whole: Geometry, rounds: int = MOST_ROUNDS) -> Shifts:
-        """On top of any shifts that this geometry of the whole images has."""
+    def under(self, whole: Geometry, rounds: int = MOST_ROUNDS, hopeless: float = np.inf) -> Shifts:
+        """On top of any shifts that this geometry of the whole images has. An unshifted misfit that is `hopeless` ends
+        the search."""
         if self._obstacle:
             return _declined(self._obstacle)
         geometry, to_whole = binned_geometry(whole, self._crop, self._binning), np.array(self._binning[::-1])
         tried: list[Floats] = [np.zeros((len(geometry), 2))]
-        steps = []
+        steps: list[Floats] = []
         for _ in range(rounds):
             try:
                 self._reproject(geometry.shifted(tried[-1]))
             except ConfigError:  # they have run off the detector
+                return _declined(NO_RIGID_OBJECT)
+            if not steps and (unshifted := self._matcher.misfit(self._reprojected)) > hopeless:
                 return _declined(NO_RIGID_OBJECT)
             step, noise = self._matcher.step(self._reprojected, tried[-1])
             step[:, RIGHT] = 0 if self._is_truncated else step[:, RIGHT] - self._ridge * tried[-1][:, RIGHT]
@@ -127,7 +131,8 @@ class ShiftSearch:
         misfit, sizes = self._matcher.misfit(self._reprojected), (tried[-1], noise, _rms(steps[-1]))
         shifts, noise, last_step = (to_whole * each for each in sizes)
         found = _judged(shifts, noise, last_step, misfit, self._resampled)
-        return replace(found, misfit=misfit, findings=found.findings or ((_TOO_WIDE,) if self._is_truncated else ()))
+        findings = found.findings or ((_TOO_WIDE,) if self._is_truncated else ())
+        return replace(found, misfit=misfit, unshifted_misfit=unshifted, findings=findings)
 
     def _reproject(self, geometry: Geometry) -> None:
         trial = set_up(replace(self._scan, estimated=geometry), self._flat_field)

@@ -20,6 +20,7 @@ from fdkcli.io.scan import Scan, shifts_file
 from fdkcli.system.resources import Resources
 
 CLEAR_MISFIT = 1.1  # times by which one direction must fit worse than the other
+HOPELESS_MISFIT = 3  # likewise before any shift. A drift can hide only a part of what a wrong direction leaves
 QUICK_ROUNDS = 3  # of the search, which spare most scans a whole one in the direction that was not given
 SAME_RIM_PX = 0.25  # an alignment that moves no point of the image further leaves the shifts as they were found
 
@@ -69,7 +70,8 @@ def _with_shifts(scan: Scan, aligned: Aligner, resources: Resources) -> Reconstr
     # Shifts make up for some of a wrong direction, and the checks or the next alignment would then confirm it.
     opposite = replace(used, direction="cw" if used.direction == "ccw" else "ccw")
     if "direction" not in before.estimates:
-        misfits = (search.under(scan.geometry_along(opposite), rounds).misfit for rounds in (QUICK_ROUNDS, MOST_ROUNDS))
+        reverse, hopeless = scan.geometry_along(opposite), HOPELESS_MISFIT * found.unshifted_misfit
+        misfits = (search.under(reverse, rounds, hopeless).misfit for rounds in (QUICK_ROUNDS, MOST_ROUNDS))
         if all(CLEAR_MISFIT * misfit < found.misfit for misfit in misfits):
             evidence = found.evidence | {"value": "none", "decided": False}
             return _noting(before, "shifts", evidence, (_wrong_direction(used, opposite),))

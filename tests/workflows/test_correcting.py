@@ -91,8 +91,9 @@ def test_the_alignment_survives_drift_and_jitter():
     assert found.roll_deg == pytest.approx(1, abs=0.2) and found.direction == "cw" and not reconstruction.findings
 
 
-def test_shifts_do_not_hide_a_wrong_direction():
-    scan = scan_of(moving_views(motion=0 * MOTION, direction="cw"), RIG | {"shifts": "auto"}, STEP)
+@pytest.mark.parametrize("motion", [0, 1, -1])
+def test_shifts_do_not_hide_a_wrong_direction(motion):
+    scan = scan_of(moving_views(motion=motion * MOTION, direction="cw"), RIG | {"shifts": "auto"}, STEP)
     reconstruction = prepare(scan, CPU, checks="none")
     (finding,) = reconstruction.findings
     assert reconstruction.scan.shifts is None and finding.level == "warning" and '= "cw"' in finding.cure
