@@ -1,4 +1,4 @@
-"""Short names for array types, and a sample of an array."""
+"""Short names for array types, and two small things to do with an array."""
 
 import math
 from typing import Any
@@ -8,6 +8,11 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Floats = NDArray[np.floating[Any]]
+
+
+def clip_in_place(values: Floats, low: float = -np.inf, high: float = np.inf) -> Floats:
+    """NaN stays. Against one number, `np.minimum` and `np.maximum` take three times as long."""
+    return values.clip(np.float32(low), np.float32(high), out=values)
 
 
 def some_of(values: Array) -> Array:

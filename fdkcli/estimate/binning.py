@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fdkcli.arrays import Array, Floats
+from fdkcli.arrays import Array, Floats, clip_in_place
 from fdkcli.config.schema import Config
 from fdkcli.geometry.vectors import Geometry
 from fdkcli.io.scan import Scan
@@ -32,7 +32,7 @@ def binned_views(
     def read(places: slice) -> None:
         some = numbers[places]
         p = band.attenuation(views.read_many(some, rows), some[:, None, None])[..., columns.start : columns.stop]
-        sums = np.minimum(p, flat_field.outliers.starved, out=p).reshape(len(some), -1, down, len(columns)).sum(axis=2)
+        sums = clip_in_place(p, high=flat_field.outliers.starved).reshape(len(some), -1, down, len(columns)).sum(axis=2)
         for spoilt in np.flatnonzero(~np.isfinite(sums).all(axis=(1, 2))):
             sums[spoilt] = filled(sums[spoilt])
         binned[places] = sum(sums[..., start::across] for start in range(across)) / np.float32(down * across)

@@ -34,9 +34,11 @@ def depth_in(mask: Array, most: int) -> Array:
 
 
 def blurred(image: Array, voxels: int) -> Floats:
-    """By a binomial with this standard deviation, which is nearly a Gaussian."""
-    sums = np.pad(image.astype(np.float32), 2 * voxels**2, "symmetric")
-    for _ in range(4 * voxels**2):
-        sums = sums[1:] + sums[:-1]
-        sums = sums[:, 1:] + sums[:, :-1]
-    return sums * np.float32(0.25 ** (4 * voxels**2))
+    """Nearly by a Gaussian of this standard deviation. Each sum of two adds a quarter of its step's square to the
+    variance."""
+    steps = [1] * 4 + [2] * (voxels**2 - 1)
+    sums = np.pad(image.astype(np.float32), sum(steps) // 2, "symmetric")
+    for step in steps:
+        sums = sums[step:] + sums[:-step]
+        sums = sums[:, step:] + sums[:, :-step]
+    return sums * np.float32(0.25 ** len(steps))

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fdkcli.arrays import Array, Floats
+from fdkcli.arrays import Array, Floats, clip_in_place
 from fdkcli.findings import Finding
 from fdkcli.preprocess.outliers import OutlierLimits
 
@@ -95,7 +95,7 @@ class FlatField:
                 p[~(np.abs(p) < self.outliers.absurd)] = np.nan
             if self.take_log:  # in place, since the estimators spend much of their time here
                 beam = own.open_beam(self.blend[view]) if self.blend.any() else own.flat
-                np.log(np.divide(beam, np.maximum(p, np.float32(self.floor), out=p), out=p), out=p)
+                np.log(np.divide(beam, clip_in_place(p, low=self.floor), out=p), out=p)
             self.outliers.bridge_dropouts(p)
         if self.shift.any():
             p += self.shift[view]

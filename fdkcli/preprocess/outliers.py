@@ -46,7 +46,7 @@ class OutlierLimits:
 
     def bridge_dropouts(self, p: Floats) -> None:
         """A rough repair in place, for estimates. It looks only along the rows of [..., column]."""
-        dim = p > self.suspect
+        dim = p > np.float32(self.suspect)
         if p.shape[-1] < 2 or not dim.any():
             return
         *rows, column = np.nonzero(dim)

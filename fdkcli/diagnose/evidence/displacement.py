@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from fdkcli.arrays import Array, Floats
+from fdkcli.arrays import Array, Floats, clip_in_place
 from fdkcli.diagnose.evidence.sinogram import OPAQUE, axis_in_views
 from fdkcli.io.scan import Scan
 from fdkcli.preprocess.flat_field import FlatField
@@ -29,7 +29,7 @@ EVEN_STEPS = 0.1  # the share by which the steps between four views may differ
 def picture(scan: Scan, flat_field: FlatField, stored: Array, view: int) -> Floats:
     rows, columns = scan.cropped()
     p = flat_field.attenuation(stored, view)[rows.start : rows.stop, columns.start : columns.stop]
-    return np.minimum(p, np.float32(OPAQUE), out=p)
+    return clip_in_place(p, high=OPAQUE)
 
 
 def between_repeats(scan: Scan, pictures: Sequence[Floats], views: Sequence[int]) -> Floats:

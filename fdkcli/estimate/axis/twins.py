@@ -14,7 +14,7 @@ from typing import Self
 import numpy as np
 from scipy import ndimage
 
-from fdkcli.arrays import Array, Floats, some_of
+from fdkcli.arrays import Array, Floats, clip_in_place, some_of
 from fdkcli.estimate.axis.fit import Fit
 from fdkcli.estimate.axis.pairs import fan_angle
 from fdkcli.geometry.orbit import Orbit
@@ -68,7 +68,7 @@ class Twins:
 
         def binned(view: int) -> Floats:
             p = flat_field.attenuation(scan.views.read(view, rows), view, rows)[:, columns.start : columns.stop]
-            p = np.minimum(p, flat_field.outliers.starved, out=p).reshape(-1, down, len(columns))
+            p = clip_in_place(p, high=flat_field.outliers.starved).reshape(-1, down, len(columns))
             good = np.isfinite(p)
             sums = np.array([np.where(good, p, 0).sum(axis=1), good.sum(axis=1, dtype=np.uint16)], np.float32)
             sums = np.sum([sums[..., start::across] for start in range(across)], axis=0)

@@ -97,7 +97,16 @@ def median_of_five(lines: Floats, axis: int = -1) -> Floats:
 
 def _neighbours(lines: Floats, reach: int, step: int = 1, ends: Ends = "even", axis: int = -1) -> list[Floats]:
     """The lines, moved by each number of steps within reach."""
-    widths = [(0, 0)] * lines.ndim
-    widths[axis] = reach * step, reach * step
-    padded = np.pad(lines, widths, "reflect", reflect_type=ends).swapaxes(0, axis)
+    padded = _mirrored(lines.swapaxes(0, axis), reach * step, ends)
     return [padded[k * step : k * step + lines.shape[axis]].swapaxes(0, axis) for k in range(2 * reach + 1)]
+
+
+def _mirrored(values: Floats, more: int, ends: Ends) -> Floats:
+    """At both ends of the first axis. `np.pad` would take as long as the filter, but can mirror more than once."""
+    if more >= len(values):
+        return np.pad(values, [(more, more)] + [(0, 0)] * (values.ndim - 1), "reflect", reflect_type=ends)
+    before, after = values[more:0:-1], values[::-1][1 : more + 1]
+    if ends == "odd":
+        before, after = 2 * values[:1] - before, 2 * values[-1:] - after
+    padded = np.empty_like(values, shape=(len(values) + 2 * more, *values.shape[1:]))  # laid out as they are
+    return np.concatenate([before, values, after], out=padded)
