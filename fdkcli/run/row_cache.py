@@ -17,18 +17,9 @@ from fdkcli.io.views.container import Views
 from fdkcli.run.disk import write_failure
 from fdkcli.system.workers import Workers
 
-MOST_DECODINGS = 1.5  # of a view, on average, that cost less than keeping it
-
 
 def needs_scratch(reconstruction: Reconstruction, slabs: Sequence[Slab]) -> bool:
-    """Thick slabs decode only their own strips, and few of those twice."""
-    views = reconstruction.views
-    if views.reads_bands or len(slabs) < 2:
-        return False
-    rows = [slab.stored_rows for slab in slabs]
-    span = range(min(each.start for each in rows), max(each.stop for each in rows))
-    once, *by_slab = (min(len(each) + views.strip_rows, views.rows) for each in (span, *rows))
-    return sum(by_slab) > MOST_DECODINGS * once
+    return len(slabs) > 1 and not reconstruction.views.reads_bands
 
 
 def bytes_in_memory(views: Views) -> int:

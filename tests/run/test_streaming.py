@@ -87,19 +87,6 @@ def test_decoded_views_wait_in_memory_where_there_is_room(tmp_path, monkeypatch)
     assert report_in(tmp_path / "streamed")["slabs"] == 3 and set(kept) == {None} and len(kept) < 40
 
 
-@pytest.mark.parametrize(("strip_rows", "thickest", "keeps"), [(4, 300, False), (4, 32, True), (32, 300, True)])
-def test_views_are_kept_only_if_their_strips_would_be_decoded_often(tmp_path, monkeypatch, strip_rows, thickest, keeps):
-    config, _, _ = small_scan(tmp_path, shape=(40, 24), views=20)
-    flags = "--set", "volume.size=[8, 8, 600]", "--set", "volume.voxel_size_mm=0.04"
-    whole = reconstructed(config, tmp_path / "whole", *flags)
-    for path in (tmp_path / "proj").iterdir():
-        tifffile.imwrite(path, tifffile.imread(path), compression="zlib", rowsperstrip=strip_rows)
-    kept, keep = [], RowCache._keep
-    monkeypatch.setattr(RowCache, "_keep", lambda cache, view: kept.append(view) or keep(cache, view))
-    monkeypatch.setattr("fdkcli.run.local.Planner", lambda *given: replace(Planner(*given), thickest=thickest))
-    assert np.array_equal(reconstructed(config, tmp_path / "streamed", *flags), whole) and bool(kept) == keeps
-
-
 def test_slabs_of_some_views_add_up_to_the_whole(device):
     reconstruction, _ = simulate()
     planner, parts = Planner(reconstruction, open_backend(Resources(device=device))), []

@@ -24,7 +24,6 @@ class FileContainer:
     shape: tuple[int, int, int]
     dtype: np.dtype[Any]
     reads_bands: bool
-    strip_rows: int
 
     @classmethod
     def of(cls, images: Sequence[Image], wanted: Iterable[int] | None = None) -> Self:
@@ -41,7 +40,7 @@ class FileContainer:
         encoded = next((image for image in used if not image.reads_bands), None)
         if encoded:  # colour or a missing codec shows now, before any work
             _read(encoded, 0, np.empty((1, shape[1]), dtype))
-        return cls(images, (len(images), *shape), dtype, encoded is None, max(image.strip_rows for image in used))
+        return cls(images, (len(images), *shape), dtype, encoded is None)
 
     def name(self, image: int) -> str:
         return self.images[image].name

@@ -90,11 +90,6 @@ class Views:
         return self.container.reads_bands and self.rotate_deg % 180 == 0
 
     @property
-    def strip_rows(self) -> int:
-        """Where it does not read bands: the rows that are decoded together. Only files' containers can tell."""
-        return self.rows if self.rotate_deg % 180 else getattr(self.container, "strip_rows", self.rows)
-
-    @property
     def sampled_rows(self) -> slice:
         """Evenly spaced rows, which are enough for statistics."""
         step = -(-self.rows // max(SAMPLED_PIXELS // self.columns, 16))

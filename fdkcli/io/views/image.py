@@ -63,11 +63,6 @@ class Image:
     def name(self) -> str:
         return f"{self.path}, {self.part}" if self.part else self.path
 
-    @property
-    def strip_rows(self) -> int:
-        """That are decoded together."""
-        return 1 if self.reads_bands else self.shape[0]
-
     def read(self, first_row: int, out: Array) -> None:
         """Fill `out`, a C-contiguous [row, column] array of `dtype`, with whole rows."""
         raise DataError(f"{self.name} {self.damage}")

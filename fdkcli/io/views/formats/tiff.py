@@ -66,10 +66,6 @@ class EncodedStrips(Image):
     differenced: bool  # along each row, which is TIFF's predictor 2
     stored: np.dtype[Any]  # in the file's byte order
 
-    @property
-    def strip_rows(self) -> int:
-        return self.height
-
     def read(self, first_row: int, out: Array) -> None:
         (rows, columns), end_row = self.shape, first_row + len(out)
         first_strip, end_strip = first_row // self.height, math.ceil(end_row / self.height)
@@ -78,13 +74,11 @@ class EncodedStrips(Image):
         read_runs(self.path, runs, packed)
         decompress, whole = tifffile.TIFF.DECOMPRESSORS[self.compression], self.height * columns * self.stored.itemsize
         for strip, (_, length) in enumerate(runs, first_strip):
+            data, start = decompress(packed[start : start + length].data, out=whole), start + length
             top, bottom = strip * self.height, min((strip + 1) * self.height, rows)
-            wanted = range(max(top, first_row), min(bottom, end_row))
-            place = out[wanted.start - first_row : wanted.stop - first_row]
-            room = place.data.cast("B") if len(wanted) == self.height and self.stored.isnative else whole
-            data, start = decompress(packed[start : start + length].data, out=room), start + length
             values = np.frombuffer(data, self.stored, (bottom - top) * columns).reshape(-1, columns)
-            place[:] = values[wanted.start - top : wanted.stop - top]  # NumPy skips a copy onto itself
+            wanted = range(max(top, first_row), min(bottom, end_row))
+            out[wanted.start - first_row : wanted.stop - first_row] = values[wanted.start - top : wanted.stop - top]
         if self.differenced:
             np.cumsum(out, axis=1, dtype=out.dtype, out=out)
 
