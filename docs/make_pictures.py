@@ -120,14 +120,13 @@ def chart() -> None:
     """A bar for each row of performance.md that has a peer."""
     page = (DOCS / "performance.md").read_text(encoding="utf-8")
     rows = re.findall(r"^\| (.+?) \|.*\| (ASTRA|RTK) [\d.]+ s \| \*\*([\d.]+)\*\* \|", page, re.MULTILINE)
+    in_ascii = str.maketrans({"×": "x", "→": "to", "²": "^2", "³": "^3", "`": ""})
     sketch = Sketch(900, 26 * len(rows) + 50)
     sketch.text(560, 16, "Times as fast as the peer", anchor="lm")
     for number, (work, peer, ratio) in enumerate(rows):
         y, longest = 48 + 26 * number, max(float(row[2]) for row in rows if row[1] == peer)
         end = 560 + 220 * float(ratio) / longest
-        sketch.text(
-            550, y, work.translate({ord("×"): "x", ord("→"): "to", ord("²"): "^2", ord("³"): "^3"}), anchor="rm"
-        )
+        sketch.text(550, y, work.translate(in_ascii), anchor="rm")
         sketch.line(560, y, end, y, colour=BLUE if peer == "ASTRA" else ORANGE, width=32)
         sketch.text(end + 8, y, f"{ratio} x {peer}", anchor="lm")
     sketch.save("speed.png")
