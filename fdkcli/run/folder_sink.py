@@ -35,7 +35,6 @@ class FolderSink:
     slices: range  # that this sink is to get
     syncer: Syncer | None = None
     _blocks: dict[int, dict[str, Any]] = field(default_factory=dict)
-    _notes: dict[range, dict[str, Any]] = field(default_factory=dict)  # of the slabs given to the syncer
 
     @contextmanager
     def syncing_behind(self, wait: bool, check: Callable[[], None] = lambda: None) -> Iterator[Self]:
@@ -53,7 +52,7 @@ class FolderSink:
         syncer.raise_failure()
 
     def for_worker(self, slices: range) -> Self:
-        return replace(self, slices=slices, syncer=None, _notes={})
+        return replace(self, slices=slices, syncer=None)
 
     @property
     def granule(self) -> int:
@@ -95,7 +94,6 @@ class FolderSink:
         notes = {name: _end_to_end([each[name] for each in blocks]) for name in blocks[0]} | {"tally": tally}
         notes |= {name: self.encoding.decode(notes[name]) for name in ("axial", "coronal", "sagittal")}
         if self.syncer:
-            self._notes[slices] = notes
             self.syncer.add(slices, notes)
         else:
             self.writer.sync(self.partial, slices)
@@ -123,10 +121,11 @@ class FolderSink:
         axial, coronal, sagittal = (np.zeros(shape, np.float32) for shape in ((ny, nx), (nz, nx), (nz, ny)))
         tallies, clipped, slabs = [], 0, self._slabs()
         samples: list[Sample] = []
+        at_hand = self.syncer.notes if self.syncer else {}
         if without(range(nz), slabs):
             raise ResourceError(f"{self.journal.folder} lost some of its files during the run. Finish with --resume.")
         for slices in sorted(slabs, key=lambda slices: slices.start):
-            notes = self._notes.get(slices) or self.journal.notes(slices) or {}
+            notes = at_hand.get(slices) or self.journal.notes(slices) or {}
             coronal[slices], sagittal[slices] = notes["coronal"], notes["sagittal"]
             axial = next(iter(notes["axial"]), axial)
             tallies.append(notes["tally"])

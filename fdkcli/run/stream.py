@@ -152,10 +152,9 @@ class _Flow:
             yield stored
 
     def _read(self, first_view: int, slab: Slab, out: Array) -> None:
-        views, order = self._reconstruction.views, self._reconstruction.order[first_view:][: len(out)].tolist()
+        views, order = self._reconstruction.views, self._reconstruction.order[first_view:][: len(out)]
         with self._timed("reading"), reading("a view"):
-            for view, image in zip(order, out):
-                views.read(view, slab.stored_rows, image)
+            views.read_many(order, slab.stored_rows, out)
 
     def _count(self, slot: int, tally: list[Array]) -> None:
         tally.append(self._workspace.tally(slot))

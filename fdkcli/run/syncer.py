@@ -21,7 +21,8 @@ class Syncer:
 
     def __init__(self, writer: Writer, partial: Path, journal: Journal, check: Callable[[], None]) -> None:
         self._writer, self._partial, self._journal, self._check = writer, partial, journal, check
-        self._waiting: dict[range, dict[str, Any]] = {}
+        self.notes: dict[range, dict[str, Any]] = {}  # of every slab that was added, to spare reading them back
+        self._waiting: set[range] = set()
         self._queue: SimpleQueue[range | None] = SimpleQueue()
         self._lock, self._abandoned = threading.Lock(), False
         self._failure: Exception | None = None
@@ -30,7 +31,8 @@ class Syncer:
 
     def add(self, slices: range, notes: dict[str, Any]) -> None:
         with self._lock:
-            self._waiting[slices] = notes
+            self.notes[slices] = notes
+            self._waiting.add(slices)
         self._queue.put(slices)
 
     def waiting(self) -> list[range]:
@@ -70,8 +72,8 @@ class Syncer:
                 with self._lock:
                     if self._abandoned:
                         return
-                    self._journal.add(slices, self._waiting[slices])
-                    del self._waiting[slices]
+                    self._journal.add(slices, self.notes[slices])
+                    self._waiting.remove(slices)
         except Exception as error:
             if not self._abandoned:  # or else the files have only been moved
                 self._failure = error

@@ -25,7 +25,8 @@ def share_one_heap() -> None:
 
 
 def keep_freed(size: int) -> None:
-    """Until `give_back_freed`. A fresh page from the system takes longer to get than to fill."""
+    """For the rest of the process, though `give_back_freed` still returns it. A fresh page from the system takes
+    longer to get than to fill."""
     if library := _glibc():
         library.mallopt(_M_MMAP_THRESHOLD, _LARGEST_IN_HEAP)
         library.mallopt(_M_TRIM_THRESHOLD, size)

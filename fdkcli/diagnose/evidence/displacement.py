@@ -145,5 +145,4 @@ def _misfits(before: Floats, after: Floats, shifts: Floats) -> Floats:
     """The variance of the change, with each shift undone. Half of it goes to each, so that both are blurred alike."""
     at, half = np.arange(len(before)), shifts[:, None] / 2
     inside = (at >= np.abs(half)) & (at <= at[-1] - np.abs(half))
-    change, count = (np.interp(at + half, at, after) - np.interp(at - half, at, before)) * inside, inside.sum(axis=1)
-    return np.maximum(np.vecdot(change, change) / count - (change.sum(axis=1) / count) ** 2, 0)
+    return np.var(np.interp(at + half, at, after) - np.interp(at - half, at, before), axis=1, where=inside)

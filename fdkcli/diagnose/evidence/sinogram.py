@@ -75,7 +75,9 @@ def read_sinogram(scan: Scan, flat_field: FlatField, axis_places: Floats, tasks:
     task_bytes += 12 * views.rows * views.columns * (not views.reads_bands)
 
     def reduce(batch: tuple[Array, Array | None]) -> tuple[Array, ...]:
-        some, stored = batch[0], views.read_many(batch[0], read) if batch[1] is None else batch[1]
+        some, stored = batch
+        if stored is None:
+            stored = views.read_many(some, read)
         p = band.attenuation(stored[:, within, across], some[:, None, None])
         few = np.ascontiguousarray(stored[:, step // 2 :: step, across])
         summary = _summarize(

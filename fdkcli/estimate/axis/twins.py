@@ -8,7 +8,6 @@ Each still has *twins*: pairs of places whose values are the same if the geometr
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -106,10 +105,6 @@ class Twins:
         first = np.c_[[rows.start, columns.start]] + (binning - 1) / 2
         return cls(images=images, which=which, group=group, places=places, first=first, binning=binning, margin=margin)
 
-    @cached_property
-    def _least_mismatch(self) -> float:
-        return float(LEAST_MISMATCH * some_of(self.images).var() + 1e-12)
-
     def values(self, places: Floats) -> tuple[Floats, Array]:
         """[2, twin], and [twin]: whether both lie on their images."""
         row, column = ((places - self.first) / self.binning).transpose(1, 0, 2)
@@ -153,7 +148,8 @@ class Twins:
             uncertainty[moves] = COVERING * np.sqrt(GROUPS) * by_group.std(axis=1, ddof=1) + NUDGES[moves]
             if np.all(np.abs(pulls.sum(axis=1)) < SETTLED * NUDGES[moves]):
                 break
-        mismatch = float(np.sum(apart(best) ** 2) / max(inside.sum(), 1) + self._least_mismatch)
+        least = LEAST_MISMATCH * some_of(self.images).var() + 1e-12
+        mismatch = float(np.sum(apart(best) ** 2) / max(inside.sum(), 1) + least)
         return TwinFit(at(best), uncertainty, self.agreement(self.places(at(best), 1)), mismatch)
 
     def stretch(self, trajectory: Trajectory) -> float:

@@ -118,12 +118,12 @@ class Views:
             out[:] = self._upright(stored)
         return out
 
-    def read_many(self, views: Array, rows: range) -> Array:
+    def read_many(self, views: Array, rows: range, out: Array | None = None) -> Array:
         """[view, row, column]"""
-        images = np.empty((len(views), len(rows), self.columns), self.dtype)
-        for view, image in zip(views.tolist(), images):
+        out = np.empty((len(views), len(rows), self.columns), self.dtype) if out is None else out
+        for view, image in zip(views.tolist(), out):
             self.read(view, rows, image)
-        return images
+        return out
 
     def _upright(self, stored: Array) -> Array:
         turned = np.rot90(stored, self.rotate_deg // 90)
